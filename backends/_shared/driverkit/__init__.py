@@ -1,0 +1,21 @@
+"""The one helper that drivers share. Standard library and numpy only, on Python 3.6 and later."""
+
+from driverkit.job import Job, Tensor
+from driverkit.lifecycle import main, restart_with
+from driverkit.stops import Hang, NullBuild, Reboot, SetupError, Stop, ToolFailed, Undecided
+from driverkit.tools import run_tool
+
+__all__ = [
+    "Hang",
+    "Job",
+    "NullBuild",
+    "Reboot",
+    "SetupError",
+    "Stop",
+    "Tensor",
+    "ToolFailed",
+    "Undecided",
+    "main",
+    "restart_with",
+    "run_tool",
+]

@@ -1,0 +1,98 @@
+"""One request from nnbisect, and the events and outputs that answer it."""
+
+import json
+import os
+import time
+import zipfile
+from typing import Any, Dict, List, NamedTuple, Optional
+
+from driverkit.stops import Undecided
+
+
+class Tensor(NamedTuple):
+    name: str
+    dtype: str  # numpy's name for it, or "string", "bfloat16", "int4"...
+    onnx_type: int
+    shape: Optional[List[int]]  # the real shape, where it is known
+    kind: str  # "tensor", "sequence" or "optional"
+
+
+class Job:
+    """Files named by the request lie in the working directory, which is the driver's to write in."""
+
+    def __init__(self, path: str) -> None:
+        with open(path, encoding="utf-8") as file:
+            request = json.load(file)
+        self.backend: str = request["backend"]
+        self.settings: Dict[str, Any] = request["settings"]
+        self.options: Dict[str, Any] = request["options"]
+        self.locate_only: bool = request.get("locate_only", False)
+        self.compile_only: bool = request.get("stop_after") == "compile"
+        self.model: str = os.path.abspath("model.onnx")
+        self.node_count: int = request.get("node_count", 0)
+        self.inputs = [Tensor(**entry) for entry in request.get("inputs", [])]
+        self.outputs = [Tensor(**entry) for entry in request.get("outputs", [])]
+        self.run_cmd: Optional[List[str]] = request.get("run_cmd")
+        # From the environment, so that a bundle holds no serial or host name.
+        self.device: Optional[str] = os.environ.get("NNBISECT_DEVICE") or None
+        self._calibration: List[str] = request.get("calibration", [])
+        self._timeout: float = request.get("timeout", 3600)
+        self._started = time.monotonic()
+        self._events = os.path.abspath("events.jsonl")
+        self._folder = os.getcwd()
+
+    def seconds_left(self) -> float:
+        """Until nnbisect stops the driver."""
+        return self._timeout - (time.monotonic() - self._started)
+
+    def emit(self, event: str, **fields: Any) -> None:
+        """Append one event. It is on disk when this returns, so a crash cannot lose it."""
+        with open(self._events, "a", encoding="utf-8") as file:
+            file.write(json.dumps(dict(fields, event=event)) + "\n")
+
+    def stage(self, name: str) -> None:
+        self.emit("stage", name=name)
+
+    def version(self, text: str) -> None:
+        self.emit("version", text=text)
+
+    def command(self, argv: List[str]) -> None:
+        """Record a command line, or a library call spelled as one word, for the report."""
+        self.emit("command", argv=argv)
+
+    def offloaded(self, count: int, total: int) -> None:
+        """Record how many nodes reached the accelerator, and stop as not exercised if none did."""
+        self.emit("offloaded", count=count, total=total)
+        if count == 0:
+            raise Undecided("not exercised: no node reached the accelerator")
+
+    def feeds(self) -> Dict[str, Any]:
+        """The input sample, by name and in graph order."""
+        return self._read("inputs.npz")
+
+    def calibration(self) -> List[Dict[str, Any]]:
+        """Samples for a quantizer: the user's, or else the input sample alone."""
+        return [self._read(name) for name in self._calibration] or [self.feeds()]
+
+    def save_outputs(self, outputs: Dict[str, Any]) -> None:
+        """Hand back results by ONNX name, in ONNX layout. Only arrays of numbers are kept."""
+        import numpy as np
+
+        with zipfile.ZipFile(os.path.join(self._folder, "outputs.npz"), "w") as archive:
+            for name, value in outputs.items():
+                if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "biufc":
+                    with archive.open(name + ".npy", "w", force_zip64=True) as member:
+                        np.save(member, value, allow_pickle=False)
+
+    def _read(self, name: str) -> Dict[str, Any]:
+        import numpy as np
+
+        feeds: Dict[str, Any] = {}
+        with np.load(os.path.join(self._folder, name), allow_pickle=False) as archive:
+            for tensor in self.inputs:
+                if tensor.kind == "sequence":
+                    keys = ("{}[{}]".format(tensor.name, i) for i in range(len(archive.files)))
+                    feeds[tensor.name] = [archive[key] for key in keys if key in archive.files]
+                else:
+                    feeds[tensor.name] = archive[tensor.name] if tensor.name in archive.files else None
+        return feeds
