@@ -1,0 +1,16 @@
+"""Every file in sample_models/, and the function that makes it."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import onnx
+
+from scripts.samples import demo, forum_snpe
+
+FOLDER = Path(__file__).resolve().parents[2] / "sample_models"
+
+GENERATORS: dict[str, Callable[[], onnx.ModelProto]] = {
+    "demo.onnx": demo.hybrid_classifier,
+    "forum1_picodet.onnx": forum_snpe.picodet,
+    "forum3_softmax.onnx": forum_snpe.anchor_ranker,
+}
