@@ -19,6 +19,18 @@ RECIPES: dict[str, list[list[str]]] = {
     "mnn": [["mnn==3.6.1", "numpy"]],
     # Without its dependencies, to leave out openvino-telemetry.
     "openvino": [["--no-deps", "openvino==2026.5.1"], ["numpy", "packaging"]],
+    # rknn-toolkit2 asks for a CUDA build of torch, several GB that ONNX input never uses. pip finds the CPU
+    # build once PIP_EXTRA_INDEX_URL names PyTorch's CPU index. Wheels exist up to Python 3.12.
+    "rknn": [
+        ["--no-deps", "rknn-toolkit2==2.5.0"],
+        ["--no-deps", "torch==2.13.0+cpu"],
+        [
+            "--no-warn-conflicts",
+            *("numpy==1.26.4", "onnx==1.17.0", "protobuf==4.25.4", "onnxruntime", "scipy", "psutil"),
+            *("ruamel.yaml", "tqdm", "fast-histogram", "opencv-python-headless<4.12", "setuptools<80"),
+            *("filelock", "fsspec", "jinja2", "networkx", "sympy", "typing-extensions"),
+        ],
+    ],
     "pnnx": [["--no-deps", "pnnx==20261020"]],
 }
 
