@@ -44,9 +44,11 @@ def environment(*steps: Sequence[str], base: str = sys.executable) -> Path:
 
 
 def _installer(python: Path) -> list[str]:
-    if importlib.util.find_spec("pip"):
+    # Today's pip and uv cannot serve the old Pythons that some vendors require, so those use their own pip.
+    old = any(python.parent.parent.glob("lib/python3.[0-7]"))
+    if not old and importlib.util.find_spec("pip"):
         return [sys.executable, "-m", "pip", "--python", str(python), "install", "--quiet"]
-    if uv := shutil.which("uv"):
+    if not old and (uv := shutil.which("uv")):
         return [uv, "pip", "install", "--quiet", "--python", str(python)]
     _call([str(python), "-m", "ensurepip"])
     return [str(python), "-m", "pip", "install", "--quiet"]
