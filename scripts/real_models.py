@@ -60,8 +60,15 @@ def _minilm(member: str) -> RealModel:
 
 
 LIGHT = [
-    f"light_{name}"
-    for name in ["bvlc_alexnet", "densenet121", "inception_v1", "inception_v2", "resnet50", "shufflenet", "squeezenet", "vgg19", "zfnet512"]
+    "light_bvlc_alexnet",
+    "light_densenet121",
+    "light_inception_v1",
+    "light_inception_v2",
+    "light_resnet50",
+    "light_shufflenet",
+    "light_squeezenet",
+    "light_vgg19",
+    "light_zfnet512",
 ]
 
 MODELS: dict[str, RealModel] = {
@@ -104,9 +111,9 @@ def fetch(name: str) -> Path:
     return cached_file(cache_root() / "models" / f"{name}.onnx", MODELS[name].download)
 
 
-def shape_arguments(name: str) -> list[str]:
-    """The `--input-shape` options that the model needs."""
-    specs = [f"{tensor}:{'x'.join(map(str, shape))}" for tensor, shape in MODELS[name].shapes.items()]
+def shape_arguments(shapes: Mapping[str, tuple[int, ...]]) -> list[str]:
+    """The `--input-shape` options for a model's `shapes`."""
+    specs = [f"{tensor}:{'x'.join(map(str, shape))}" for tensor, shape in shapes.items()]
     return [word for spec in specs for word in ("--input-shape", spec)]
 
 
