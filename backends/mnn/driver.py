@@ -1,0 +1,133 @@
+"""Convert a model to MNN, and run it on MNN's CPU backend."""
+
+import json
+import os
+import sys
+from typing import Any, Dict, NamedTuple
+
+from driverkit import Job, NullBuild, SetupError, Undecided, main
+from driverkit.own_program import run_own_program
+
+CONVERTED, QUANTIZED = "model.mnn", "quantized.mnn"
+
+
+class Mnn(NamedTuple):
+    runtime: Any
+    tools: Any
+
+
+def locate(job: Job) -> Mnn:
+    # MNN.tools and the mnnconvert command install a logging client and upload their arguments. _tools is the
+    # native code that they wrap, and the guard keeps anything else from importing them.
+    sys.modules["MNN.tools"] = None  # type: ignore[assignment]
+    try:
+        import _tools
+        import MNN
+    except ImportError as error:
+        raise SetupError(
+            "{} cannot import MNN ({}). Run `pip install mnn numpy` there, or name another interpreter with "
+            "--python.".format(sys.executable, error)
+        ) from error
+    job.version("MNN " + MNN.version())
+    return Mnn(MNN, _tools)
+
+
+def run(job: Job, mnn: Mnn) -> None:
+    job.stage("convert")
+    argv = ["mnnconvert", "-f", "ONNX", "--modelFile", "model.onnx", "--MNNModel", CONVERTED]
+    argv += ["--bizCode", "nnbisect", "--convertMatmulToConv", job.options["convertMatmulToConv"]]
+    argv += job.options.get("converter_args", [])
+    job.command(argv)
+    mnn.tools.mnnconvert(argv)
+    require(CONVERTED, "converter")
+    model = quantize(job, mnn) if job.settings["quantize"] else CONVERTED
+    if job.compile_only:
+        return
+    job.stage("run")
+    if job.run_cmd:
+        run_own_program(job, model)
+    else:
+        job.save_outputs(infer(job, mnn.runtime, model))
+
+
+def require(product: str, tool: str) -> None:
+    """Both tools return normally when they fail."""
+    if not os.path.isfile(product) or not os.path.getsize(product):
+        raise NullBuild("MNN's {} wrote no model".format(tool))
+
+
+def quantize(job: Job, mnn: Mnn) -> str:
+    job.stage("quantize")
+    samples = job.calibration()
+    if not job.inputs:
+        raise Undecided("not exercised: the model has no input to calibrate with")
+    for index, sample in enumerate(samples):
+        write_sample(job, os.path.abspath("calibration/input_{}".format(index)), sample)
+    config = {
+        "input_type": "sequence",
+        "path": "calibration",
+        "used_sample_num": len(samples),
+        "feature_quantize_method": job.options["feature_quantize_method"],
+        "weight_quantize_method": job.options["weight_quantize_method"],
+    }
+    with open("quantize.json", "w", encoding="utf-8") as file:
+        json.dump(config, file)
+    argv = ["mnnquant", CONVERTED, QUANTIZED, "quantize.json"]
+    job.command(argv)
+    mnn.tools.mnnquant(argv)
+    require(QUANTIZED, "quantizer")
+    return QUANTIZED
+
+
+def write_sample(job: Job, folder: str, sample: Dict[str, Any]) -> None:
+    """The quantizer reads each input from a text file named after it."""
+    for name, value in sample.items():
+        if ".." in name.split("/") or len(name.encode()) > 250:
+            raise Undecided(
+                "MNN's quantizer uses input names as file names, and {!r} is not one".format(name)
+            )
+        path = "{}/{}.txt".format(folder, name)
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        value.astype("float32").tofile(path, sep="\n")
+    description = {
+        "inputs": [{"name": name, "shape": list(value.shape)} for name, value in sample.items()],
+        "outputs": [tensor.name for tensor in job.outputs],
+    }
+    with open(os.path.join(folder, "input.json"), "w", encoding="utf-8") as file:
+        json.dump(description, file)
+
+
+def infer(job: Job, runtime: Any, model: str) -> Dict[str, Any]:
+    import numpy as np
+
+    expr, feeds = runtime.expr, job.feeds()
+    names = [tensor.name for tensor in job.outputs]
+    job.command(["MNN.nn.load_module_from_file({!r}, inputs, outputs).forward(inputs)".format(model)])
+    module = runtime.nn.load_module_from_file(model, list(feeds), names)
+    results = module.forward([as_variable(expr, value) for value in feeds.values()])
+    if len(results) != len(names):
+        raise NullBuild("MNN's forward returned no result")
+    outputs = {}
+    for tensor, result in zip(job.outputs, results):
+        # `plain` owns the memory that read() points into.
+        plain = expr.convert(result, expr.NCHW)
+        value = np.array(plain.read())
+        # MNN computes in 32 bits, and holds a scalar as one element.
+        if tensor.dtype in np.sctypeDict:
+            value = value.astype(tensor.dtype)
+        outputs[tensor.name] = value.reshape(()) if tensor.shape == [] and value.size == 1 else value
+    return outputs
+
+
+def as_variable(expr: Any, value: Any) -> Any:
+    if not hasattr(value, "dtype") or value.dtype.kind not in "biuf":
+        raise Undecided("not exercised: MNN takes only tensors of numbers as inputs")
+    if value.dtype.name in ("uint8", "int8"):
+        dtype, kind = value.dtype.name, getattr(expr, value.dtype.name)
+    else:
+        dtype, kind = ("float32", expr.float) if value.dtype.kind == "f" else ("int32", expr.int)
+    return expr.const(value.astype(dtype, order="C"), list(value.shape), expr.NCHW, kind)
+
+
+if __name__ == "__main__":
+    main(locate, run)

@@ -1,0 +1,134 @@
+"""Compile a model with Qualcomm's HTP compiler from onnxruntime-qnn, and run it in the emulator."""
+
+import os
+import sys
+from typing import Any, Dict, NamedTuple
+
+from driverkit import Job, NullBuild, SetupError, main
+from driverkit.own_program import run_own_program
+
+CONTEXT = "artifacts/context.onnx"
+DRIVER_OPTIONS = ("opt_level", "activation_type", "weight_type", "nodes_to_exclude")
+SESSION_PREFIXES = ("session.", "ep.", "optimization.")
+LEVELS = {
+    "all": "ORT_ENABLE_ALL",
+    "extended": "ORT_ENABLE_EXTENDED",
+    "basic": "ORT_ENABLE_BASIC",
+    "none": "ORT_DISABLE_ALL",
+}
+
+
+class Qnn(NamedTuple):
+    ort: Any
+    plugin: Any
+    devices: Any
+
+
+def locate(job: Job) -> Qnn:
+    # The manifest sets it too, but this file is also run by hand. It only works before the import.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    try:
+        import onnxruntime as ort
+        import onnxruntime_qnn as plugin
+
+        if job.settings["quantize"]:
+            import onnxruntime.quantization
+    except ImportError as error:
+        raise SetupError(
+            "{} cannot import {} ({}). Run `pip install onnxruntime-qnn{}` there (Python 3.11 or later), or "
+            "name another interpreter with --python.".format(
+                sys.executable, error.name, error, " onnx" if job.settings["quantize"] else ""
+            )
+        ) from error
+    job.version("onnxruntime-qnn {} with onnxruntime {}".format(plugin.__version__, ort.__version__))
+    try:
+        ort.register_execution_provider_library(plugin.EP_NAME, plugin.get_library_path())
+    except Exception as error:
+        raise SetupError(
+            "onnxruntime {} cannot load this onnxruntime-qnn ({}). Upgrade both together.".format(
+                ort.__version__, error
+            )
+        ) from error
+    # It reports its hardware as a CPU, so only the name tells it apart.
+    devices = [device for device in ort.get_ep_devices() if device.ep_name == plugin.EP_NAME]
+    if not devices:
+        raise SetupError("onnxruntime-qnn offers no device on this machine. It needs x86-64 Linux.")
+    return Qnn(ort, plugin, devices)
+
+
+def run(job: Job, qnn: Qnn) -> None:
+    model = quantize(job) if job.settings["quantize"] else "model.onnx"
+    job.stage("compile")
+    # The exception gives a catch-all code. The compiler's own reason goes only to the verbose default logger.
+    qnn.ort.set_default_logger_severity(0)
+    options = session_options(job, qnn, model)
+    try:
+        session = qnn.ort.InferenceSession(model, options, enable_fallback=False)
+    except Exception as error:
+        if "Failed to finalize QNN graph" not in str(error):
+            raise
+        print(error)
+        raise NullBuild("QNN could not finalize the graph") from error
+    # get_providers() lists QNN even when it took no node or never started.
+    parts = [(part.ep_name, len(part.get_nodes())) for part in session.get_provider_graph_assignment_info()]
+    job.offloaded(sum(size for name, size in parts if name == qnn.plugin.EP_NAME), sum(n for _, n in parts))
+    if job.compile_only:
+        return
+    job.stage("run")
+    if job.run_cmd:
+        del session
+        if not os.path.exists(CONTEXT):
+            raise NullBuild("QNN wrote no context binary")
+        run_own_program(job, os.path.dirname(CONTEXT))
+        return
+    job.command(["session.run(None, inputs)"])
+    names = [output.name for output in session.get_outputs()]
+    job.save_outputs(dict(zip(names, session.run(None, job.feeds()))))
+
+
+def session_options(job: Job, qnn: Qnn, model: str) -> Any:
+    given = {key: value for key, value in job.options.items() if key not in DRIVER_OPTIONS}
+    entries = {key: value for key, value in given.items() if key.startswith(SESSION_PREFIXES)}
+    provider = {key: value for key, value in given.items() if key not in entries}
+    if job.run_cmd:
+        os.mkdir(os.path.dirname(CONTEXT))
+        entries.update({"ep.context_enable": "1", "ep.context_file_path": CONTEXT})
+    level = LEVELS[job.options["opt_level"]]
+    call = "onnxruntime.InferenceSession({!r})  # QNN provider options {}, session entries {}, {}"
+    job.command([call.format(model, provider, entries, level)])
+
+    options = qnn.ort.SessionOptions()
+    options.log_severity_level = 2
+    options.graph_optimization_level = getattr(qnn.ort.GraphOptimizationLevel, level)
+    entries["session.record_ep_graph_assignment_info"] = "1"
+    for key, value in entries.items():
+        options.add_session_config_entry(key, value)
+    if "backend_type" not in provider:
+        provider.setdefault("backend_path", qnn.plugin.get_qnn_htp_path())
+    options.add_provider_for_devices(qnn.devices, provider)
+    return options
+
+
+def quantize(job: Job) -> str:
+    from onnxruntime import quantization
+    from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config
+
+    class Samples:
+        def __init__(self) -> None:
+            self._left = iter(job.calibration())
+
+        def get_next(self) -> Any:
+            return next(self._left, None)
+
+    job.stage("quantize")
+    types = {key: job.options[key] for key in ("activation_type", "weight_type")}
+    excluded = job.options.get("nodes_to_exclude", [])
+    job.command(["quantize('model.onnx', 'qdq.onnx', get_qnn_qdq_config(...))  # {}".format(types)])
+    keywords: Dict[str, Any] = {key: quantization.QuantType[name] for key, name in types.items()}
+    config = get_qnn_qdq_config("model.onnx", Samples(), nodes_to_exclude=excluded, **keywords)
+    quantization.quantize("model.onnx", "qdq.onnx", config)
+    return "qdq.onnx"
+
+
+if __name__ == "__main__":
+    main(locate, run)
