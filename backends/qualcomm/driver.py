@@ -1,0 +1,34 @@
+"""Convert, quantize and run a model with Qualcomm's command-line tools: SNPE 1.x and 2.x, QAIRT and QNN."""
+
+import importlib.util
+import sys
+from typing import Tuple
+
+import qnn_flow
+import snpe_flow
+from runner import Runner, choose_runner
+from sdk import Sdk, find_sdk
+from user_flags import check_flags
+
+from driverkit import Job, SetupError, main
+
+
+def locate(job: Job) -> Tuple[Sdk, Runner]:
+    is_snpe = job.settings["family"] == "snpe"
+    check_flags(job)
+    sdk = find_sdk(job.settings["family"])
+    job.version("{} {}".format("SNPE" if is_snpe else "QNN", sdk.version))
+    if not importlib.util.find_spec("numpy"):
+        raise SetupError("{} has no numpy. {}".format(sys.executable, sdk.python_advice()))
+    converter = snpe_flow.check(job, sdk) if is_snpe else qnn_flow.check(job, sdk)
+    if job.locate_only:
+        sdk.check_converter_starts(converter)
+    return sdk, choose_runner(job, sdk)
+
+
+def run(job: Job, toolchain: Tuple[Sdk, Runner]) -> None:
+    (snpe_flow.run if job.settings["family"] == "snpe" else qnn_flow.run)(job, *toolchain)
+
+
+if __name__ == "__main__":
+    main(locate, run)

@@ -1,0 +1,74 @@
+"""The stand-in's DLC, model library and context binary: a line of JSON and then the ONNX model."""
+
+import importlib.util
+import json
+import math
+import os
+import struct
+import sys
+
+
+def save(path, network, model):
+    with open(path, "wb") as file:
+        file.write(json.dumps(network).encode() + b"\n" + model)
+
+
+def load(call, path, kind):
+    try:
+        with open(path, "rb") as file:
+            network, model = json.loads(file.readline()), file.read()
+    except (OSError, ValueError):
+        sys.exit("error_code=310; error_message=Failed to read the container.")
+    if network["release"] != call.release or network["kind"] != kind:
+        sys.exit("error_code=312; error_message=The container has another format version.")
+    return network, model
+
+
+def onnx_messages():
+    """ONNX's protobuf classes without the rest of its package, which is slow to import."""
+    folder = importlib.util.find_spec("onnx").submodule_search_locations[0]
+    spec = importlib.util.spec_from_file_location("onnx_ml_pb2", os.path.join(folder, "onnx_ml_pb2.py"))
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def dims(tensor):
+    return [tensor["shape"][axis] for axis in tensor["order"]]
+
+
+def read_list(path, network, headers=""):
+    """The lines that start with one of `headers`, and each sample as bytes by input name."""
+    try:
+        with open(path) as file:
+            lines = file.read().splitlines()
+    except OSError:
+        sys.exit(f"Failed to open input file: {path}")
+    heading = [lines.pop(0) for mark in headers if lines and lines[0].startswith(mark)]
+    samples = []
+    for line in lines:
+        entries = [entry.rpartition(":=") for entry in line.split(" ")]
+        if len(entries) != len(network["inputs"]):
+            sys.exit("Number of input files does not match the number of inputs of the network.")
+        files = {name or network["inputs"][0]: file for name, _, file in entries}
+        if set(files) != set(network["inputs"]):
+            sys.exit("Name of inputs in the file do not match the name of inputs of the network.")
+        samples.append({name: _read_raw(file, network["tensors"][name]) for name, file in files.items()})
+    return heading, samples
+
+
+def small_values(samples):
+    """For the record of calls, in the order of the file."""
+    return [
+        {name: struct.unpack(f"<{len(raw) // 4}f", raw) for name, raw in sample.items() if len(raw) <= 1024}
+        for sample in samples
+    ]
+
+
+def _read_raw(path, tensor):
+    if not os.path.isfile(path):
+        sys.exit(f"Failed to open input file: {path}")
+    if os.path.getsize(path) != 4 * math.prod(tensor["shape"]):
+        sys.exit("Size of input does not match network.")
+    with open(path, "rb") as file:
+        return file.read()
