@@ -75,6 +75,9 @@ def _ort(trigger: str, host: str, status: int, regex: str = "", reads_inputs: bo
     return Case(trigger, host, model, len(needed), reason, status, regex, arguments, reads_inputs)
 
 
+# pnnx dies the same way after any error of its embedded runtime, and only this line tells them apart.
+_PNNX_CAUSE = "is not a graph input, initializer, or output of a previous node"
+
 _ALL = [
     planted("one_op", "ppocr_cls", 1, "A 5x5 Conv with strides 2 and 1. Two of the 53 Convs are such."),
     planted("size_limit", "light_densenet121", 1, "A Concat of over 750,000 elements. One of the 58 is."),
@@ -150,8 +153,8 @@ _ALL = [
         2,
         "The smallest that is known. The model is unmodified.",
         -signal.SIGSEGV,
-        "",
-        _observed(lambda: [pnnx_program()], -signal.SIGSEGV, ""),
+        _PNNX_CAUSE,
+        _observed(lambda: [pnnx_program()], -signal.SIGSEGV, _PNNX_CAUSE),
     ),
 ]
 

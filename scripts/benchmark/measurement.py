@@ -35,8 +35,8 @@ class Measurement:
     """Wall time during which the toolchain was not running."""
 
     @property
-    def harness_per_run(self) -> float:
-        return self.harness / max(self.runs, 1)
+    def harness_per_run(self) -> float | None:
+        return self.harness / self.runs if self.runs else None
 
 
 def measure(model_nodes: int, result: Reduction, runs: list[Run], wall: float) -> Measurement:

@@ -23,7 +23,7 @@ _COLUMNS: dict[str, tuple[Callable[[Measurement], float | None], Callable[[float
     "All sent": (lambda m: m.sent, "{:.1f}x".format),
     "Wall": (lambda m: m.wall, "{:.1f} s".format),
     "Harness": (lambda m: m.harness, "{:.1f} s".format),
-    "Harness a run": (lambda m: 1000 * m.harness_per_run, "{:.0f} ms".format),
+    "Harness a run": (lambda m: m.harness_per_run, lambda seconds: f"{1000 * seconds:.0f} ms"),
 }
 
 

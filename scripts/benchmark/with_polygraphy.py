@@ -23,7 +23,10 @@ from scripts.benchmark.trace import Verdict
 from scripts.benchmark.view import View
 from scripts.samples.triggers import freeze
 
-REQUIREMENTS = ["polygraphy==0.53.6", "onnx-graphsurgeon==0.6.1", "colored"]
+REQUIREMENTS = ["polygraphy==0.53.6", "onnx-graphsurgeon==0.6.1", "colored", "sympy"]
+
+# It runs the whole model in its own onnxruntime, so for these it gets a release that lacks the bug.
+OLD_RUNTIME_CASES = ("ort_transpose_cast_matmul", "ort_qdq_conv_per_channel")
 
 # Its made-up inputs lie between 0 and 1, which these cannot take.
 VALUE_RANGES = {
@@ -35,8 +38,8 @@ VALUE_RANGES = {
 
 @dataclass(frozen=True)
 class Caps:
-    linear_runs: int = 40
-    seconds: float = 120
+    linear_runs: int = 30
+    seconds: float = 150
     """For each of its commands."""
 
 
@@ -57,12 +60,12 @@ class _Attempt:
     def __init__(self, case: Case, folder: Path, caps: Caps, values: Path | None) -> None:
         self._case, self._folder, self._caps, self._values = case, folder, caps, values
         self._record = folder / "trace.jsonl"
-        self._program = _program()
+        self._program = _program(case)
         self._wall = 0.0
         folder.mkdir()
 
     def reduce(self, fold: bool) -> tuple[Measurement, bool]:
-        """Also says whether it got through, which a capped linear mode does."""
+        """Also says whether it got through, as a search that meets a cap does."""
         model, note = self._prepare(fold)
         # Polygraphy is not charged for this look at the prepared model: it has no baseline run.
         failing = [judge(self._case, model, self._values)]
@@ -77,7 +80,11 @@ class _Attempt:
         for large in self._folder.glob("*.onnx"):
             large.unlink()
         size = len(View(self._case.model()).nodes)
-        return measure(size, result, trace.read(self._record), self._wall), note in ("", "linear capped")
+        return measure(size, result, trace.read(self._record), self._wall), note in (
+            "",
+            "bisect capped",
+            "linear capped",
+        )
 
     def _prepare(self, fold: bool) -> tuple[Path, str]:
         original, prepared = self._case.model(), self._folder / "prepared.onnx"
@@ -136,9 +143,11 @@ class _Attempt:
                     process.wait()
 
 
-def _program() -> str:
+def _program(case: Case) -> str:
     """In an environment of its own, with the onnx and onnxruntime releases that nnbisect is using."""
     shared = [f"{name}=={version(name)}" for name in ("onnx", "onnxruntime")]
+    if case.name in OLD_RUNTIME_CASES:
+        shared = ["onnx==1.17.0", "onnxruntime==1.18.1", "numpy<2"]
     return str(environment([*REQUIREMENTS, *shared]).with_name("polygraphy"))
 
 
