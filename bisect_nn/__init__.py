@@ -1,0 +1,40 @@
+"""Shrink an ONNX model that breaks a toolchain to a small repro that is safe to post."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from bisect_nn.errors import InputError, NnbisectError, NoFailureError, ToolchainError
+from bisect_nn.version import __version__
+
+if TYPE_CHECKING:
+    from bisect_nn.api import reduce, replay, run
+    from bisect_nn.failure import Kind, Signature
+    from bisect_nn.reduction.result import Culprit, Interrupted, OtherFailure, Reduction
+    from bisect_nn.single import RunResult
+
+__all__ = [
+    "Culprit",
+    "InputError",
+    "Interrupted",
+    "Kind",
+    "NnbisectError",
+    "NoFailureError",
+    "OtherFailure",
+    "Reduction",
+    "RunResult",
+    "Signature",
+    "ToolchainError",
+    "__version__",
+    "reduce",
+    "replay",
+    "run",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that the sandbox's helper processes and `--help` start without loading onnx.
+    if name in __all__:
+        for module in ("failure", "reduction.result", "api"):
+            if hasattr(loaded := importlib.import_module(f"{__name__}.{module}"), name):
+                return getattr(loaded, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -59,7 +59,9 @@ def run(job: Job, ort: Any) -> None:
     # The profile is the one record, in every release, of which provider ran each node.
     options.enable_profiling = provider != CPU
     job.stage("load")
-    job.command(["onnxruntime.InferenceSession('model.onnx', providers=['{}'])  # {}".format(provider, level)])
+    job.command(
+        ["onnxruntime.InferenceSession('model.onnx', providers=['{}'])  # {}".format(provider, level)]
+    )
     session = ort.InferenceSession(
         os.path.basename(job.model),
         options,
@@ -88,7 +90,9 @@ def require_offload(job: Job, ort: Any, options: Any) -> None:
     """With no run there is no profile, so ask for a session that may not use the CPU at all."""
     options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     try:
-        ort.InferenceSession(job.model, options, [provider_of(job)], [settings_of(job)], enable_fallback=False)
+        ort.InferenceSession(
+            job.model, options, [provider_of(job)], [settings_of(job)], enable_fallback=False
+        )
     except Exception as error:
         raise Undecided(
             "some or all nodes are placed on the CPU, and only a run shows which: drop --stop-after"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 import zipfile
 from typing import Any, Dict, List, NamedTuple, Optional
@@ -17,6 +18,17 @@ class Tensor(NamedTuple):
     kind: str  # "tensor", "sequence" or "optional"
 
 
+def _expanded(content: Any) -> Any:
+    """A bundle's request has `${NNBISECT_FILE1}` and so on in place of the user's paths."""
+    if isinstance(content, dict):
+        return {key: _expanded(value) for key, value in content.items()}
+    if isinstance(content, list):
+        return [_expanded(item) for item in content]
+    if isinstance(content, str):
+        return re.sub(r"\$\{(NNBISECT_FILE\d+)\}", lambda found: os.environ.get(found.group(1), ""), content)
+    return content
+
+
 class Job:
     """Files named by the request lie in the working directory, which is the driver's to write in."""
 
@@ -25,14 +37,14 @@ class Job:
             request = json.load(file)
         self.backend: str = request["backend"]
         self.settings: Dict[str, Any] = request["settings"]
-        self.options: Dict[str, Any] = request["options"]
+        self.options: Dict[str, Any] = _expanded(request["options"])
         self.locate_only: bool = request.get("locate_only", False)
         self.compile_only: bool = request.get("stop_after") == "compile"
         self.model: str = os.path.abspath("model.onnx")
         self.node_count: int = request.get("node_count", 0)
         self.inputs = [Tensor(**entry) for entry in request.get("inputs", [])]
         self.outputs = [Tensor(**entry) for entry in request.get("outputs", [])]
-        self.run_cmd: Optional[List[str]] = request.get("run_cmd")
+        self.run_cmd: Optional[List[str]] = _expanded(request.get("run_cmd"))
         # From the environment, so that a bundle holds no serial or host name.
         self.device: Optional[str] = os.environ.get("NNBISECT_DEVICE") or None
         self._calibration: List[str] = request.get("calibration", [])

@@ -1,0 +1,3 @@
+from bisect_nn.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The output folder and the repro bundle in it."""

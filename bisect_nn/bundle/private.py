@@ -1,0 +1,47 @@
+"""The files beside the bundle, which stay with the user."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from bisect_nn.bundle.folder import OutputFolder
+from bisect_nn.failure import Outcome
+from bisect_nn.graph.candidate import Candidate
+from bisect_nn.graph.values import write_npz
+from bisect_nn.toolchain.base import INPUTS, MODEL
+
+PARTIAL, OTHERS = "partial", "other-failures"
+_WARNING = "This model has your own weights, values and names. It has not been scrubbed: do not post it.\n"
+
+
+def write_partial(folder: OutputFolder, candidate: Candidate, outcome: Outcome) -> Path:
+    with folder.replacing(PARTIAL) as path:
+        _write_failing(path, candidate, outcome)
+    return folder.path / PARTIAL
+
+
+def write_others(folder: OutputFolder, others: Sequence[tuple[Candidate, Outcome]]) -> list[Path]:
+    """Each failure that was met on the way, with its smallest model so far."""
+    if not others:
+        folder.remove(OTHERS)
+        return []
+    with folder.replacing(OTHERS) as path:
+        for number, (candidate, outcome) in enumerate(others, 1):
+            _write_failing(path / str(number), candidate, outcome)
+    return [folder.path / OTHERS / str(number) for number in range(1, len(others) + 1)]
+
+
+def write_name_map(folder: OutputFolder, name: str, model: Candidate) -> None:
+    """From the bundle's names back to the user's."""
+    renaming = model.renaming
+    tables = {"nodes": renaming.nodes, "tensors": renaming.tensors, "others": renaming.others}
+    content = {kind: {new: old for old, new in table.items()} for kind, table in tables.items()}
+    folder.write_text(name, json.dumps(content, indent=1, ensure_ascii=False) + "\n")
+
+
+def _write_failing(path: Path, candidate: Candidate, outcome: Outcome) -> None:
+    path.mkdir(parents=True)
+    candidate.save(path / MODEL)
+    write_npz(candidate.samples[0], path / INPUTS)
+    (path / "toolchain.log").write_text(outcome.observation.log, encoding="utf-8", errors="replace")
+    (path / "README.txt").write_text(f"{outcome.summary}\n\n{_WARNING}", encoding="utf-8", errors="replace")

@@ -1,0 +1,122 @@
+"""Open a bundle, which may be someone else's."""
+
+import contextlib
+import json
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from bisect_nn.bundle.report import FORMAT, Judging
+from bisect_nn.errors import InputError
+from bisect_nn.failure import Kind, Signature
+from bisect_nn.graph import limits
+
+_REPORT = "report.json"
+_MAX_MEMBERS = 10_000
+_MAX_REPORT_BYTES = 64 << 20
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    backend: str
+    built_in: bool
+    options: Mapping[str, Any]
+    judging: Judging
+    signature: Signature
+    summary: str
+
+    @property
+    def model(self) -> Path:
+        return self.folder / "model.onnx"
+
+    @property
+    def inputs(self) -> Path:
+        return self.folder / "inputs.npz"
+
+    @property
+    def calibration(self) -> list[Path]:
+        return sorted(self.folder.glob("calibration*.npz"), key=lambda path: (len(path.name), path.name))
+
+
+def is_bundle(path: Path) -> bool:
+    return _folder_in(path) is not None if path.is_dir() else path.suffix == ".zip"
+
+
+@contextlib.contextmanager
+def open_bundle(path: Path) -> Iterator[Bundle]:
+    """From a bundle's folder, the output folder that holds one, or a zip."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    with contextlib.ExitStack() as stack:
+        root = path
+        if not path.is_dir():
+            root = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="nnb-")))
+            _unpack(path, root)
+        if (folder := _folder_in(root)) is None:
+            raise InputError(f"{path} is not a repro bundle: it has no {_REPORT}.")
+        yield _read(folder, path)
+
+
+def _folder_in(root: Path) -> Path | None:
+    reports = (root / _REPORT, root / "repro" / _REPORT, *sorted(root.glob(f"*/{_REPORT}")))
+    return next((report.parent for report in reports if report.is_file()), None)
+
+
+def _unpack(path: Path, root: Path) -> None:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = [member for member in archive.infolist() if not member.is_dir()]
+            if len(members) > _MAX_MEMBERS or sum(m.file_size for m in members) > limits.MAX_BUNDLE_BYTES:
+                limit = f"{_MAX_MEMBERS:,} files or {limits.MAX_BUNDLE_BYTES >> 30} GiB"
+                raise InputError(f"{path} unpacks to more than the limit of {limit}.")
+            for member in members:
+                name = PurePosixPath(member.filename)
+                if name.is_absolute() or ".." in name.parts:
+                    raise InputError(f"{path} holds a file outside its own folder: {member.filename!r}.")
+                (root / name).parent.mkdir(parents=True, exist_ok=True)
+                with archive.open(member) as source, (root / name).open("wb") as target:
+                    shutil.copyfileobj(source, target)
+                (root / name).chmod(0o755 if member.external_attr >> 16 & 0o100 else 0o644)
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OSError) as error:
+        raise InputError(f"{path} is not a repro bundle that can be unpacked: {error}") from None
+
+
+def _read(folder: Path, given: Path) -> Bundle:
+    try:
+        with (folder / _REPORT).open("rb") as file:
+            report = json.loads(file.read(_MAX_REPORT_BYTES))
+        if report["format"] > FORMAT:
+            raise InputError(
+                f"{given} has format {report['format']}, from a newer nnbisect. Upgrade to open it."
+            )
+        signature, toolchain = report["failure"]["signature"], report["toolchain"]
+        texts = {field.name: str(signature[field.name]) for field in fields(Signature)}
+        return Bundle(
+            folder,
+            str(toolchain["backend"]),
+            bool(toolchain["built_in"]),
+            dict(toolchain["options"]),
+            _judging(report["judging"]),
+            Signature(**{**texts, "kind": Kind(signature["kind"])}),  # type: ignore[arg-type]
+            str(report["failure"]["summary"]),
+        )
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise InputError(f"the {_REPORT} of {given} is damaged: {type(error).__name__}: {error}") from None
+
+
+def _judging(table: Mapping[str, Any]) -> Judging:
+    def entry(key: str, convert: Any) -> Any:
+        return None if table[key] is None else convert(table[key])
+
+    return Judging(
+        *(entry(key, str) for key in ("stop_after", "match", "expect_file")),
+        entry("tolerances", lambda pair: (float(pair[0]), float(pair[1]))),  # type: ignore[arg-type]
+        entry("timeout", float),  # type: ignore[call-arg]
+        entry("memory", int),
+    )

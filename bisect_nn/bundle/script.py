@@ -1,0 +1,158 @@
+"""repro.sh, which needs the toolchain and nothing of nnbisect's or of the user's machine."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bisect_nn.bundle.render import render
+from bisect_nn.bundle.report import Judging
+from bisect_nn.failure import Kind, Signature
+from bisect_nn.scrub.text import is_system_path
+from bisect_nn.toolchain.base import Toolchain
+from bisect_nn.toolchain.driver import REQUEST, DriverToolchain
+from bisect_nn.toolchain.program import PLACEHOLDER, PLACEHOLDERS, ProgramToolchain
+
+_PYTHON = "NNBISECT_PYTHON"
+_INNER_PATH = re.compile(r"(?<![\w./}$])/[^\s=,;:'\"<>|&()]+")
+
+
+@dataclass(frozen=True)
+class Need:
+    """Something of the user's that the script takes from a variable."""
+
+    variable: str
+    meaning: str
+    packed: str = ""
+    """Its place in the bundle, if it was included."""
+    programs: Sequence[str] = ()
+    """Names to look for on PATH."""
+    link: str = ""
+    """The name by which the command expects it in the working folder."""
+
+
+class Script:
+    def __init__(self, toolchain: Toolchain, included: Mapping[Path, str]) -> None:
+        self._toolchain, self._included = toolchain, included
+        self._needs: dict[str, Need] = {}
+        self.sdk_variables: Sequence[str] = ()
+        self._exports = {
+            name: value
+            for name, value in toolchain.variables().items()
+            if name not in ("PYTHONPATH", "LD_LIBRARY_PATH")
+        }
+        if isinstance(toolchain, DriverToolchain):
+            self._command = self._for_driver(toolchain)
+        else:
+            assert isinstance(toolchain, ProgramToolchain)
+            self._command = self._for_program(toolchain)
+
+    @property
+    def variables(self) -> dict[str, str]:
+        sdk = {self.sdk_variables[0]: "the folder of the vendor's SDK"} if self.sdk_variables else {}
+        return {**{need.variable: need.meaning for need in self._needs.values()}, **sdk}
+
+    def portable(self, content: Any) -> Any:
+        """Part of a request, with `${VARIABLE}` for each path of the user's. The driver expands them."""
+        if isinstance(content, dict):
+            return {key: self.portable(value) for key, value in content.items()}
+        if isinstance(content, list):
+            return [self.portable(item) for item in content]
+        if isinstance(content, str):
+            return "".join(f"${{{text}}}" if variable else text for variable, text in self._pieces(content))
+        return content
+
+    def text(self, files: Sequence[str], signature: Signature, judging: Judging) -> str:
+        exports = {name: self._word(value) for name, value in self._exports.items()}
+        return render(
+            "repro.sh",
+            needs=list(self._needs.values()),
+            variables=self.variables,
+            exports=exports,
+            command=self._command,
+            files=files,
+            judging=judging,
+            signature=signature,
+            child_died=signature.kind is Kind.CHILD_DIED and isinstance(self._toolchain, ProgramToolchain),
+            log_match=signature.kind is Kind.LOG_MATCH,
+        )
+
+    def _for_driver(self, toolchain: DriverToolchain) -> str:
+        self.sdk_variables = toolchain.backend.sdk_variables
+        for name in self.sdk_variables:
+            self._exports.pop(name, None)
+        self._need_python()
+        if toolchain.config.devices:
+            self._needs["device"] = Need("NNBISECT_DEVICE", "the device, as adb, adb:SERIAL or ssh:HOST")
+        return f'"${_PYTHON}" "$here"/driver/{shlex.quote(toolchain.backend.driver)} {REQUEST}'
+
+    def _for_program(self, toolchain: ProgramToolchain) -> str:
+        program, name = toolchain.words[0], os.path.basename(toolchain.words[0])
+        if re.fullmatch(r"python[\d.]*", name):
+            first = f'"${self._need_python()}"'
+        elif is_system_path(program) and name in ("sh", "bash", "env"):
+            first = name
+        else:
+            need = Need(
+                "NNBISECT_PROGRAM", f"the program {name}", self._included.get(Path(program), ""), [name]
+            )
+            self._needs[program] = need
+            first = f'"${need.variable}"'
+        for link in toolchain.links:
+            path = toolchain.config.path(link)
+            need = self._need_file(path)
+            self._needs[path] = Need(need.variable, need.meaning, need.packed, link=link)
+        if toolchain.config.compares:
+            self._need_python()
+        return " ".join([first, *map(self._word, toolchain.words[1:])])
+
+    def _need_python(self) -> str:
+        self._needs[_PYTHON] = Need(
+            _PYTHON, "the Python that has the toolchain", programs=["python3", "python"]
+        )
+        return _PYTHON
+
+    def _need_file(self, path: str) -> Need:
+        if path not in self._needs:
+            number = sum(need.variable.startswith("NNBISECT_FILE") for need in self._needs.values()) + 1
+            name = os.path.basename(path)
+            # A folder's name is often the project's.
+            meaning = "a folder that the command names" if os.path.isdir(path) else f"the file {name}"
+            packed = self._included.get(Path(path), "")
+            on_path = [] if os.path.isdir(path) else [name]
+            self._needs[path] = Need(f"NNBISECT_FILE{number}", meaning, packed, on_path)
+        return self._needs[path]
+
+    def _pieces(self, word: str) -> list[tuple[bool, str]]:
+        """Text and the names of variables, in turn."""
+        flag, equals, value = word.partition("=") if word.startswith("-") else ("", "", word)
+        if value.startswith("/") and os.path.exists(value) and not is_system_path(value):
+            return [(False, flag + equals), (True, self._need_file(value).variable)]
+        pieces, done = [], 0
+        for found in _INNER_PATH.finditer(word):
+            existing = next(
+                path for path in (Path(found[0]), *Path(found[0]).parents) if os.path.exists(path)
+            )
+            if len(existing.parts) > 1 + (existing == Path("/tmp")) and not is_system_path(found[0]):
+                pieces += [
+                    (False, word[done : found.start()]),
+                    (True, self._need_file(str(existing)).variable),
+                ]
+                done = found.start() + len(str(existing))
+        return [*pieces, (False, word[done:])]
+
+    def _word(self, word: str) -> str:
+        parts = []
+        for variable, text in self._pieces(word):
+            if variable:
+                parts.append(f'"${text}"')
+                continue
+            for at, piece in enumerate(PLACEHOLDER.split(text)):
+                if at % 2:
+                    parts.append(f'"$work"/{PLACEHOLDERS[piece]}'.removesuffix("/"))
+                elif piece:
+                    parts.append(shlex.quote(piece))
+        return "".join(parts) or "''"

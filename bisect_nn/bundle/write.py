@@ -1,0 +1,99 @@
+"""Write `repro/` and `repro.zip`."""
+
+import dataclasses
+import json
+import shutil
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from bisect_nn.bundle.facts import Finding, make_report
+from bisect_nn.bundle.folder import OutputFolder
+from bisect_nn.bundle.render import render
+from bisect_nn.bundle.report import Report
+from bisect_nn.bundle.script import Script
+from bisect_nn.failure import compare
+from bisect_nn.graph.values import write_npz
+from bisect_nn.scrub import Redactor
+from bisect_nn.toolchain.base import INPUTS, MODEL
+from bisect_nn.toolchain.config import DEFAULT_TIMEOUT
+from bisect_nn.toolchain.driver import REQUEST, DriverToolchain
+from bisect_nn.toolchain.runner import Runner
+
+REPORT = "report.json"
+
+
+def write_bundle(
+    folder: OutputFolder,
+    name: str,
+    finding: Finding,
+    runner: Runner,
+    redact: Redactor,
+    include: Sequence[Path],
+) -> Report:
+    with folder.replacing(name) as bundle, folder.replacing(f"{name}.zip") as archive:
+        bundle.mkdir()
+        report = _fill(bundle, finding, runner, redact, include)
+        _zip(bundle, archive)
+    return report
+
+
+def _fill(
+    bundle: Path, finding: Finding, runner: Runner, redact: Redactor, include: Sequence[Path]
+) -> Report:
+    toolchain, model = runner.toolchain, finding.model
+    if toolchain:
+        toolchain.write_files(model, bundle, runner.config.timeout or DEFAULT_TIMEOUT)
+        for link in filter(Path.is_symlink, list(bundle.iterdir())):
+            link.unlink()
+    else:
+        model.save(bundle / MODEL)
+    write_npz(model.samples[0], bundle / INPUTS)
+    run_files = sorted(path.name for path in bundle.iterdir())
+
+    included = {path: f"include/{path.name}" for path in include}
+    script = Script(toolchain, included) if toolchain else None
+    options: dict[str, Any] = {}
+    if script and isinstance(toolchain, DriverToolchain):
+        request = json.loads((bundle / REQUEST).read_text())
+        request.update(script.portable({key: request[key] for key in ("options", "run_cmd")}))
+        (bundle / REQUEST).write_text(json.dumps(request, indent=1))
+        options = request["options"]
+        _copy({source: f"driver/{place}" for place, source in toolchain.backend.files().items()}, bundle)
+    _copy(included, bundle)
+
+    report = make_report(finding, runner, redact, options, script.variables if script else {})
+    if report.judging.tolerances:
+        write_npz(model.expected_outputs(), bundle / "expected.npz")
+        _copy({Path(compare.__file__): "compare.py"}, bundle)
+    log = redact(finding.outcome.observation.log)
+    texts = {
+        "toolchain.log": log,
+        REPORT: json.dumps(dataclasses.asdict(report), indent=1) + "\n",
+        "report.md": render("report.md", report=report, log=log),
+    }
+    if script:
+        texts["repro.sh"] = script.text(run_files, report.failure.signature, report.judging)
+    for file, text in texts.items():
+        (bundle / file).write_text(text, encoding="utf-8", errors="replace")
+    if script:
+        (bundle / "repro.sh").chmod(0o755)
+    return report
+
+
+def _copy(places: dict[Path, str], bundle: Path) -> None:
+    for source, place in places.items():
+        (bundle / place).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(source, bundle / place)
+
+
+def _zip(bundle: Path, target: Path) -> None:
+    """With no times or owners in it."""
+    with zipfile.ZipFile(target, "w") as archive:
+        for path in sorted(filter(Path.is_file, bundle.rglob("*"))):
+            info = zipfile.ZipInfo(f"repro/{path.relative_to(bundle)}")
+            info.compress_type, info.file_size = zipfile.ZIP_DEFLATED, path.stat().st_size
+            info.external_attr = (0o100755 if path.stat().st_mode & 0o100 else 0o100644) << 16
+            with path.open("rb") as source, archive.open(info, "w") as member:
+                shutil.copyfileobj(source, member)

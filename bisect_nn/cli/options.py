@@ -1,0 +1,101 @@
+"""Options that several commands share."""
+
+import dataclasses
+import json
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+
+
+def _stacked(*decorators: Callable[[Any], Any]) -> Callable[[Function], Function]:
+    def decorate(function: Function) -> Function:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+def _pairs(_context: click.Context, _parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    if bad := [text for text in given if not text.partition("=")[0] or "=" not in text]:
+        raise click.BadParameter(f"{bad[0]!r} is not KEY=VALUE")
+    return dict(text.split("=", 1) for text in given)
+
+
+toolchain_options = _stacked(
+    click.option(
+        "--backend", metavar="NAME|FOLDER", help="The toolchain (default: ort). See `nnbisect backends`."
+    ),
+    click.option(
+        "--cmd",
+        metavar="TEMPLATE",
+        help="Any program instead, as 'tool {model}'. Also {inputs}, {input_list}, {outputs} and {workdir}.",
+    ),
+    click.option("--python", metavar="PATH", help="The interpreter of the toolchain's own environment."),
+    click.option("--sdk", metavar="FOLDER", help="The vendor's SDK, in place of its environment variable."),
+    click.option(
+        "--option", "options", metavar="KEY=VALUE", multiple=True, callback=_pairs, help="For the backend."
+    ),
+    click.option("--stop-after", type=click.Choice(["compile"]), help="Skip inference."),
+    click.option(
+        "--device", "devices", metavar="adb[:SERIAL]|ssh:HOST", multiple=True, help="Repeat for a pool."
+    ),
+    click.option(
+        "--device-wait", metavar="TIME", help="How long to wait for a lost device or licence (default: 2m)."
+    ),
+    click.option("--run-cmd", metavar="TEMPLATE", help="Your own program in place of the vendor's runner."),
+    click.option("--container", metavar="IMAGE", help="Run the toolchain in this container."),
+    click.option("--match", metavar="REGEX", help="The failure's log must have this."),
+    click.option("--expect-file", metavar="GLOB", help="Exit 0 without this file is a null build."),
+    click.option("--compare", is_flag=True, help="Wrong numbers count as a failure."),
+    click.option("--rtol", type=float, help="Relative tolerance (default: by the backend's precision)."),
+    click.option("--atol", type=float, help="Absolute tolerance."),
+    click.option(
+        "--timeout", metavar="TIME", help="For each run (default: 30m for the original, then adapted)."
+    ),
+    click.option(
+        "--memory", metavar="SIZE", help="For each run, such as 8G (default: 3/4 of the machine's)."
+    ),
+)
+
+input_options = _stacked(
+    click.option(
+        "--input-shape",
+        "input_shapes",
+        metavar="NAME:1x3x224x224",
+        multiple=True,
+        help="For a dynamic input.",
+    ),
+    click.option(
+        "--inputs", metavar="PATH", multiple=True, help="Real data: .npz, .npy, test data or an input list."
+    ),
+    click.option(
+        "--calibration", metavar="PATH", multiple=True, help="Samples for the quantizer, in the same forms."
+    ),
+)
+
+output_options = _stacked(
+    click.option("--json", "as_json", is_flag=True, help="Print the result as JSON."),
+    click.option("-q", "--quiet", is_flag=True, help="No progress."),
+    click.option("-v", "--verbose", is_flag=True, help="More detail."),
+)
+
+
+def verbosity(quiet: bool, verbose: bool) -> int:
+    return 0 if quiet else 2 if verbose else 1
+
+
+def print_json(result: Any) -> None:
+    content = dataclasses.asdict(result) if dataclasses.is_dataclass(result) else result  # type: ignore[arg-type]
+    click.echo(json.dumps(content, indent=1, default=str))
+
+
+def print_text(text: str) -> None:
+    from bisect_nn.progress import for_terminal
+
+    click.echo(for_terminal(text))

@@ -1,0 +1,71 @@
+"""`nnbisect MODEL`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import bisect_nn
+from bisect_nn.cli import options
+from bisect_nn.cli.summary import summary
+
+_INTERRUPTED = 130
+
+
+@click.command(context_settings=options.SETTINGS, no_args_is_help=True)
+@click.argument("model")
+@click.option(
+    "-o", "--output", metavar="DIR", help="Where to write (default: nnbisect-MODEL in this folder)."
+)
+@options.toolchain_options
+@options.input_options
+@click.option("--max-runs", type=int, metavar="N", help="At most this many toolchain runs in all.")
+@click.option("--budget", metavar="TIME", help="At most this long in all, such as 30m.")
+@click.option("-j", "--jobs", type=int, metavar="N", help="Runs at once (default: 1, or one on each device).")
+@click.option(
+    "--all", is_flag=True, help="Go on after the first cause: one bundle for each distinct failure."
+)
+@click.option("--keep-weights", is_flag=True, help="Leave your weights and input values in the bundle.")
+@click.option("--keep-names", is_flag=True, help="Leave your node and tensor names in the bundle.")
+@click.option(
+    "--include", metavar="FILE", multiple=True, help="Pack this file, such as your --cmd script, as it is."
+)
+@click.option(
+    "--also", metavar="BACKEND", multiple=True, help="Report how the result does on this backend too."
+)
+@click.option("--no-backtrace", "backtrace", flag_value=False, default=True, help="Do not run gdb.")
+@click.option(
+    "--no-explain", "explain", flag_value=False, default=True, help="Skip the experiments on the trigger."
+)
+@click.option(
+    "--no-workaround", "workaround", flag_value=False, default=True, help="Skip the search for one."
+)
+@options.output_options
+def reduce(model: str, output: str | None, as_json: bool, quiet: bool, verbose: bool, **given: Any) -> int:
+    """Shrink MODEL to the smallest one with the same failure, and write a repro bundle that is safe to post.
+
+    \b
+      nnbisect model.onnx --backend snpe-gpu --device adb
+      nnbisect model.onnx --python venv/bin/python --compare
+      nnbisect model.onnx --cmd 'trtexec --onnx={model}'
+
+    If it is stopped, the same command goes on where it was.
+
+    Exit status: 0 bundle written, 1 the model does not fail, 2 bad usage or input, 3 toolchain or device
+    unusable, 130 interrupted.
+    """
+    folder = output or f"nnbisect-{Path(model).stem}"
+    try:
+        result = bisect_nn.reduce(model, output=folder, verbosity=options.verbosity(quiet, verbose), **given)
+    except bisect_nn.Interrupted as stop:
+        click.echo(
+            f"nnbisect: interrupted. The best model so far ({stop.nodes:,} nodes) is in {stop.partial}; it is not "
+            "scrubbed, so do not post it. The same command goes on from here.",
+            err=True,
+        )
+        return _INTERRUPTED
+    if as_json:
+        options.print_json(result)
+    else:
+        options.print_text(summary(result))
+    return 0

@@ -1,0 +1,222 @@
+"""Decide what one run came to."""
+
+import re
+import signal
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from bisect_nn.failure import rules
+from bisect_nn.failure.frames import fatal_site, last_exception, native_frames, top_frame
+from bisect_nn.failure.masking import mask, plain
+from bisect_nn.failure.observation import Observation
+from bisect_nn.failure.outcome import Kind, Outcome, Signature, Status
+from bisect_nn.failure.rules import Rule, RuleKind
+
+_CRASHES = {getattr(signal, name).value for name in rules.DEATHS}
+_MAX_ERROR_LINES = 200
+_MAX_LINE = 4000
+# What a shell, Python or the driver adds after the program's own last words.
+_AFTERMATH = re.compile(
+    "|".join([*rules.DEATHS.values(), r"^\[driver\] ", r"^\[backtrace\]", r"^\[New |^\[Thread "]),
+    re.MULTILINE,
+)
+
+
+@dataclass(frozen=True)
+class Classifier:
+    rules: Sequence[Rule] = ()
+    names: frozenset[str] = frozenset()
+    """The model's node and tensor names."""
+    match: str | None = None
+    noise: frozenset[str] = frozenset()
+    """Masked error lines that a passing run prints too."""
+
+    def classify(self, seen: Observation) -> Outcome:
+        return _Reading(self, seen).outcome()
+
+    def ignoring(self, passing: Observation) -> "Classifier":
+        """A classifier for which the error lines of this passing run are no evidence."""
+        lines = _Reading(self, passing).error_lines()
+        return replace(self, noise=self.noise | {mask(line, self.names) for line in lines})
+
+    def pinned(self, seen: Observation) -> bool:
+        """Whether the log has what `--match` asks for."""
+        return self.match is None or re.search(self.match, plain(seen.log), re.MULTILINE) is not None
+
+
+class _Reading:
+    """One run's evidence, weighed in order."""
+
+    def __init__(self, classifier: Classifier, seen: Observation) -> None:
+        self._with, self._seen = classifier, seen
+        self._rules = [*classifier.rules, *rules.BUILT_IN]
+        ignored = [re.compile(rule.pattern) for rule in self._rules if rule.kind is RuleKind.IGNORE]
+        lines = (line[:_MAX_LINE] for line in plain(seen.log).split("\n"))
+        self._log = "\n".join(line for line in lines if not any(rule.search(line) for rule in ignored))
+        tool = seen.last("tool_failed")
+        self._status = int(tool["status"]) if tool else seen.status
+        self._matched = self._line(classifier.match) if classifier.match else ""
+
+    def outcome(self) -> Outcome:
+        return (
+            self._no_verdict()
+            or self._stopped()
+            or self._death()
+            or self._error()
+            or self._quiet_failure()
+            or Outcome(Status.PASS, self._seen, "passes")
+        )
+
+    def _no_verdict(self) -> Outcome | None:
+        seen = self._seen
+        if event := seen.last("setup_error"):
+            return Outcome(Status.SETUP, seen, str(event["message"]))
+        if event := seen.last("undecided"):
+            return Outcome(Status.UNDECIDED, seen, str(event["message"]), retry=bool(event.get("retry")))
+        if self._status == 0 and seen.last("finished") and not seen.last("null_build"):
+            return None
+        for rule, hit in self._hits(RuleKind.SETUP):
+            return Outcome(Status.SETUP, seen, f"{self._around(hit).rstrip('.')}. {rule.fix}".strip())
+        for rule, hit in self._hits(RuleKind.UNDECIDED):
+            return Outcome(Status.UNDECIDED, seen, self._around(hit), retry=rule.retry)
+        return None
+
+    def _stopped(self) -> Outcome | None:
+        for kind in (Kind.REBOOT, Kind.HANG, Kind.OUT_OF_MEMORY, Kind.PREDICATE):
+            if event := self._seen.last(kind.name.lower()):
+                return self._fail(kind, note=str(event["message"]))
+        if self._status != 0 and (line := self._line(rules.OUT_OF_MEMORY)):
+            return self._fail(Kind.OUT_OF_MEMORY, note=line)
+        return None
+
+    def _death(self) -> Outcome | None:
+        own = _signal_name(self._status)
+        child = next((name for name, pattern in rules.DEATHS.items() if self._search(pattern)), "")
+        if (orphan := self._seen.last("orphan")) and orphan["signal"] in _CRASHES:
+            child = child or _signal_name(-orphan["signal"])
+        reported = next((self._around(hit) for _, hit in self._hits(RuleKind.CHILD_DIED)), "")
+        # glibc's words for a failed assert come just before SIGABRT, whoever then hides the status.
+        if not own and not child and self._search(r"^\S+: \S+:\d+: .*Assertion `.*' failed\.$"):
+            child = "SIGABRT"
+        if not (own or child or reported):
+            return None
+        assertion, uncaught = self._line(rules.ASSERTION, last=True), self._line(rules.UNCAUGHT, last=True)
+        if (own or child) not in ("SIGABRT", "SIGILL", "SIGTRAP", ""):
+            assertion = uncaught = ""
+        kind = Kind.ASSERTION if assertion else Kind.UNCAUGHT if uncaught else Kind.SIGNAL
+        if not own and (self._status == 0 or self._seen.last("null_build")):
+            kind = Kind.CHILD_DIED
+        cause = (
+            assertion or uncaught or self._vendor_cause() or self._matched or reported or self._last_words()
+        )
+        return self._fail(kind, [cause], signal=own or child, site=fatal_site(self._log))
+
+    def _error(self) -> Outcome | None:
+        if self._status == 0 or self._seen.last("null_build"):
+            return None
+        raised = last_exception(self._log)
+        vendor = self._vendor_cause()
+        if raised:
+            earlier = self._matched or self._first_error(self._log[: raised.start])
+            causes = [vendor] if vendor else [raised.message, earlier]
+            return self._fail(Kind.EXCEPTION, causes, code=raised.type, site=raised.site)
+        if self._status in (126, 127) and not self._seen.last("tool_failed"):
+            last = self._log.strip().rpartition("\n")[2]
+            message = f"a program could not be found or started (exit status {self._status}): {last}"
+            return Outcome(Status.SETUP, self._seen, message)
+        assertion = self._line(rules.ASSERTION, last=True)
+        cause = vendor or assertion or self._matched or self._first_error(self._log)
+        kind = Kind.ASSERTION if assertion and not vendor else Kind.EXIT
+        return self._fail(kind, [cause], code=f"status {self._status}")
+
+    def _quiet_failure(self) -> Outcome | None:
+        seen = self._seen
+        null = seen.last("null_build")
+        line = next((self._around(hit) for _, hit in self._hits(RuleKind.FAILURE)), "")
+        if null or line or not seen.last("finished"):
+            message = line or (str(null["message"]) if null else "the driver ended before it had finished")
+            cause = self._vendor_cause() or self._matched or self._first_error(self._log)
+            return self._fail(Kind.NULL_BUILD, [cause, message])
+        if event := seen.last("mismatch"):
+            outcome = self._fail(Kind(event["kind"]), note=str(event["message"]))
+            return replace(outcome, severity=float(event["severity"]))
+        if event := seen.last("uncompared"):
+            return Outcome(Status.UNDECIDED, seen, str(event["message"]))
+        return self._fail(Kind.LOG_MATCH, [self._matched]) if self._matched else None
+
+    def _fail(
+        self,
+        kind: Kind,
+        causes: Sequence[str] = (),
+        note: str = "",
+        signal: str = "",
+        code: str = "",
+        site: str = "",
+    ) -> Outcome:
+        causes = [cause for cause in dict.fromkeys(causes) if cause]
+        frames = native_frames(self._log) if signal else ()
+        masked = " / ".join(mask(cause, self._with.names) for cause in causes)
+        signature = Signature(self._seen.stage, kind, signal, code, masked, top_frame(frames), site)
+        head = signal if kind is Kind.SIGNAL else kind.value
+        if kind is not Kind.SIGNAL and (signal or code):
+            head += f" ({signal or code})"
+        detail = " ".join((causes[0] if causes else note).split())
+        detail = detail if len(detail) <= 400 else f"{detail[:150]} ... {detail[-240:]}"
+        summary = f"{head} at stage {signature.stage}" + (f": {detail}" if detail else "")
+        return Outcome(Status.FAIL, self._seen, summary, signature, "\n".join(causes), frames)
+
+    def error_lines(self, text: str | None = None) -> Iterator[str]:
+        lines = dict.fromkeys((self._log if text is None else text).split("\n"))
+        errors = (line for line in lines if _is_error(line))
+        return (line for line, _ in zip(errors, range(_MAX_ERROR_LINES), strict=False))
+
+    def _is_new(self, line: str) -> bool:
+        return not self._with.noise or mask(line, self._with.names) not in self._with.noise
+
+    def _first_error(self, text: str) -> str:
+        """The last error is often a catch-all, and the middle ones change as the graph shrinks."""
+        return next((line.strip() for line in self.error_lines(text) if self._is_new(line)), "")
+
+    def _last_words(self) -> str:
+        """An error explains a signal only when it came just before it."""
+        end = _AFTERMATH.search(self._log)
+        line = self._log[: end.start() if end else None].rstrip().rpartition("\n")[2]
+        return line.strip() if _is_error(line) and self._is_new(line) else ""
+
+    def _vendor_cause(self) -> str:
+        return next((hit[0].strip() for _, hit in self._hits(RuleKind.CAUSE)), "")
+
+    def _hits(self, kind: RuleKind) -> Iterator[tuple[Rule, re.Match[str]]]:
+        for rule in self._rules:
+            if rule.kind is kind and (hit := self._search(rule.pattern)):
+                yield rule, hit
+
+    def _search(self, pattern: str) -> re.Match[str] | None:
+        return re.search(pattern, self._log, re.MULTILINE)
+
+    def _line(self, pattern: str, last: bool = False) -> str:
+        hits = list(re.finditer(pattern, self._log, re.MULTILINE))
+        return self._around(hits[-1 if last else 0]) if hits else ""
+
+    def _around(self, hit: re.Match[str]) -> str:
+        end = self._log.find("\n", hit.end())
+        return self._log[self._log.rfind("\n", 0, hit.start()) + 1 : end if end >= 0 else None].strip()
+
+
+def _is_error(line: str) -> bool:
+    return (
+        re.search(rules.ERROR_LINE, line) is not None
+        and re.search(rules.WARNING_LINE, line) is None
+        and not line.startswith("[driver] ")
+    )
+
+
+def _signal_name(status: int) -> str:
+    """-11 and a shell's 139 are one thing. Other statuses above 128 may be the program's own."""
+    number = -status if status < 0 else status - 128
+    if status >= 0 and number not in (*_CRASHES, signal.SIGKILL):
+        return ""
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"

@@ -1,0 +1,72 @@
+"""Stack frames in a log: native ones from gdb or an Android crash report, and Python's."""
+
+import re
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+_NATIVE = re.compile(r"#(\d{2,3}) pc ([0-9a-f]+) +(\S+)(.*)")
+_SYMBOL = re.compile(r" \((?!BuildId|offset )(.+?)(?:\+\d+)?\)(?: \(BuildId: \w+\))?\s*$")
+_SYSTEM = re.compile(r"^(?:\[|<|ld-|linker|lib(?:c|m|dl|pthread|gcc_s|stdc\+\+|c\+\+\w*|unwind)[.-])")
+_PYTHON_FRAME = re.compile(r'^ +File "(.*)", line (\d+),? in (.*)$', re.MULTILINE)
+_DUMP = re.compile(
+    r"^(?:Current thread \w+.*|Stack) \(most recent call first\):\n((?: +File .*\n?)+)", re.MULTILINE
+)
+_STANDARD_LIBRARY = re.compile(r"/lib/python[\d.]+/(?!site-packages|dist-packages)")
+_TRACEBACK = "Traceback (most recent call last):"
+_RAISED = re.compile(r"^([A-Za-z_][\w.]*)(?::(.*))?$")
+
+
+def native_frames(log: str) -> tuple[str, ...]:
+    """The last backtrace, innermost first, as `library+0xoffset` or `library: function`."""
+    frames: list[str] = []
+    for number, offset, path, rest in _NATIVE.findall(log):
+        if int(number) == 0:
+            frames = []
+        library = PurePosixPath(path).name
+        symbol = _SYMBOL.search(rest[:1000])
+        frames.append(f"{library}: {symbol[1]}" if symbol else f"{library}+{int(offset, 16):#x}")
+    return tuple(frames)
+
+
+def top_frame(frames: tuple[str, ...]) -> str:
+    """`abort` and `memcpy` are on top of many crashes, so the first frame outside the system names this one."""
+    return next((frame for frame in frames if not _SYSTEM.match(frame)), "")
+
+
+def fatal_site(log: str) -> str:
+    """Where Python was when a signal came, from faulthandler's dump."""
+    dump = _DUMP.search(log)
+    return _site(_PYTHON_FRAME.findall(dump[1]), depth=2) if dump else ""
+
+
+@dataclass(frozen=True)
+class Raised:
+    type: str
+    message: str
+    site: str
+    start: int
+    """Where in the log the first traceback begins."""
+
+
+def last_exception(log: str) -> Raised | None:
+    """The last line of a log need not be the error: warnings may follow a traceback."""
+    _, found, after = log.rpartition(_TRACEBACK)
+    if not found:
+        return None
+    lines = after.split("\n")[1:]
+    for at, line in enumerate(lines):
+        if raised := _RAISED.match(line):
+            message = [(raised[2] or "").strip()]
+            for more in lines[at + 1 : at + 5]:
+                if raised[2] is None or message[-1][-1:] not in ("", ":"):
+                    break
+                message.append(more.strip())
+            frames = _PYTHON_FRAME.findall("\n".join(lines[:at]))[::-1]
+            name = raised[1].rpartition(".")[2]
+            return Raised(name, " ".join(message).strip(), _site(frames, depth=1), log.index(_TRACEBACK))
+    return None
+
+
+def _site(frames: list[tuple[str, str, str]], depth: int) -> str:
+    own = [frame for frame in frames if not _STANDARD_LIBRARY.search(frame[0])]
+    return " < ".join(f"{function}:{line}" for _, line, function in own[:depth])

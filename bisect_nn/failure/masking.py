@@ -1,0 +1,51 @@
+"""Take out of a log line what changes from run to run and from candidate to candidate."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+
+_COLOURS = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]|\x1b\][^\x07\n]*\x07")
+# Error codes and source lines tell failures apart, so their digits stay.
+_KEPT = re.compile(
+    r"((?i:\b(?:error[ _]?)?code|\berrno|\berror|\bstatus|\bsignal)(?:\]? ?[:=] ?| )-?(?:0x[0-9a-fA-F]{1,8}|\d+)\b"
+    r"|\b[\w-]+\.(?:c|cc|cpp|cxx|cu|h|hpp|py|rs):\d+)"
+)
+_FOLDERS = re.compile(r"(?<![\w.#])(?:\.{0,2}/[^\s/:'\"()]+)+/")
+_NUMBERS = re.compile(
+    r"\b0x[0-9a-fA-F]+\b|\b(?=[a-f]*\d)[0-9a-f]{8,}\b|(?<![A-Za-z\d])-?\d+(?:[.x]\d+)*(?:e[-+]?\d+)?(?:[mun]?s\b)?"
+)
+_GLUED = re.compile(r"[\w./-]*#[\w./#-]*")
+_LISTS = re.compile(r"#(?:[\s,;:]+#)+")
+_BRACKETS = re.compile(r"([\[{(])[#,?\s]*([\]})])")
+_MAX_LINE = 600
+
+
+def plain(log: str) -> str:
+    """The log without colours, and with every kind of line end as a newline."""
+    return _COLOURS.sub("", log).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def find_names(text: str, names: Iterable[str]) -> Iterator[tuple[str, re.Pattern[str]]]:
+    """The names that stand in `text` as words or as parts of derived names, longest first."""
+    for name in sorted((name for name in names if name and name in text), key=lambda n: (-len(n), n)):
+        # Toolchains add prefixes and suffixes to names, but `x` in `max_x` is not one.
+        edge = r"[^\W_]" if len(name) > 2 else r"\w"
+        pattern = re.compile(rf"(?<!{edge}){re.escape(name)}(?!{edge})")
+        if pattern.search(text):
+            yield name, pattern
+
+
+def mask(text: str, names: Collection[str]) -> str:
+    """Names, numbers, addresses, times and shapes all become `#`. Op types and error codes stay."""
+    found = [pattern for _, pattern in find_names(text, names)]
+    # A name may look like a path, so long ones go before folders do.
+    for pattern in found:
+        if "/" in pattern.pattern or "\n" in pattern.pattern:
+            text = pattern.sub("#", text)
+    pieces = _KEPT.split(_FOLDERS.sub("", text[: 4 * _MAX_LINE]))
+    for at in range(0, len(pieces), 2):
+        piece = pieces[at]
+        for pattern in found:
+            piece = pattern.sub("#", piece)
+        piece = _NUMBERS.sub("\0", _GLUED.sub("#", piece)).replace("\0", "#")
+        pieces[at] = _BRACKETS.sub(r"\1#\2", _LISTS.sub("#", re.sub(r"#[-/.:T#]*#", "#", piece)))
+    return " ".join("".join(pieces).split())[:_MAX_LINE]

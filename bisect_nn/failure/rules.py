@@ -1,0 +1,82 @@
+"""What log lines mean, as data. A backend's manifest adds rules of its own."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+
+class RuleKind(str, Enum):
+    IGNORE = "ignore"
+    CAUSE = "cause"
+    FAILURE = "failure"
+    CHILD_DIED = "child_died"
+    SETUP = "setup"
+    UNDECIDED = "undecided"
+
+
+@dataclass(frozen=True)
+class Rule:
+    kind: RuleKind
+    pattern: str
+    fix: str = ""
+    retry: bool = False
+
+
+BUILT_IN = (
+    Rule(
+        RuleKind.SETUP,
+        r"error while loading shared libraries: .*|^ImportError: .*cannot open shared object file.*",
+        "Add the library's folder to LD_LIBRARY_PATH.",
+    ),
+    Rule(
+        RuleKind.SETUP,
+        r"^ModuleNotFoundError: No module named .*|^\S*python[\d.]*: (?:No module named|can't open file) .*",
+        "Install it in the toolchain's environment, or name the right interpreter.",
+    ),
+    Rule(
+        RuleKind.SETUP,
+        r"^\S+: (?:line )?\d+: \S+: (?:command )?not found$|bad interpreter: .*|^/usr/bin/env: .*No such file.*",
+        "Install the program, or put it on PATH.",
+    ),
+    Rule(
+        RuleKind.SETUP,
+        r"No space left on device|Disk quota exceeded",
+        "Free some space, or point TMPDIR at a larger disk, and run the same command again.",
+    ),
+    Rule(
+        RuleKind.UNDECIDED,
+        r"(?i)licen[cs]e (?:checkout failed|server .{0,40}(?:down|unreachable|not respond))"
+        r"|(?:failed|unable) to (?:check ?out|obtain|acquire) (?:a )?licen[cs]e|no licen[cs]es? available",
+        retry=True,
+    ),
+)
+
+ASSERTION = (
+    r"Assertion [`'\"].*['\"] failed|[Aa]ssertion \".*\" failed|Assertion failed.*|ASSERT(?:ION)? FAIL.*"
+    r"|Check failed: .*|panicked at .*|Abort message: .*|ERROR: \w+Sanitizer: [\w-]+|LLVM ERROR: .*"
+)
+UNCAUGHT = r"terminate called .*(?:\n\s+what\(\): .*)?|terminating (?:with|due to) uncaught exception.*"
+OUT_OF_MEMORY = r"std::bad_alloc|^[\w.]*MemoryError\b"
+ERROR_LINE = (
+    r"(?i)\b(?:errors?|fatal|fail(?:ed|ure|s)?|exception|panic|abort(?:ing|ed)?|cannot|can't|could not|unable to"
+    r"|unsupported|not (?:supported|implemented)|invalid|crash\w*|assert\w*|segfault|bug)\b|error_code|<E>|\[E[:\] ]"
+)
+WARNING_LINE = (
+    r"(?i)^.{0,60}?(?:\bwarn(?:ing)?\b|\w+Warning: |<W>|\[[WIV][:\] ]|\binfo\b)|\b(?:0|no) errors\b"
+)
+
+_WORDS = {
+    "SIGSEGV": "Segmentation fault",
+    "SIGABRT": "Abort(?:ed)?",
+    "SIGBUS": "Bus error",
+    "SIGFPE": "Floating[ -]point exception",
+    "SIGILL": "Illegal instruction",
+    "SIGTRAP": "Trace/breakpoint trap",
+}
+# How shells, Python, Android and gdb report that a process died.
+DEATHS = {
+    name: rf"^(?:Fatal Python error: |\S.*: +(?:line \d+: +)?\d+ +)?{words}(?: \(core dumped\)| {{2,}}\S.*)? *$"
+    rf"|Fatal signal \d+ \({name}\)|died with <Signals\.{name}|(?:killed by|received) signal {name}\b"
+    for name, words in _WORDS.items()
+}
+
+NOTABLE = (ASSERTION, UNCAUGHT, "|".join(_WORDS.values()), r"ERROR|FATAL|[Ee]rror:")

@@ -1,0 +1,166 @@
+"""A model, its input samples, and the way back to the original's names."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+from pathlib import Path
+
+import onnx
+from onnx import ModelProto
+
+from bisect_nn.graph import walk
+from bisect_nn.graph.constants import constant_stub
+from bisect_nn.graph.index import RANDOM_OPS, Index
+from bisect_nn.graph.reference import Reference
+from bisect_nn.graph.save import Layout
+from bisect_nn.graph.spans import Span
+from bisect_nn.graph.values import Sample, Value, flatten
+from bisect_nn.graph.workspace import Workspace
+
+# In the size of a model, an input counts as this many bytes of weights.
+_INPUT_COST = 256
+
+
+class Validity(IntEnum):
+    REJECTED = 0
+    WELL_FORMED = 1
+    """onnx.checker accepts it, but not with its check of types and shapes."""
+    VALID = 2
+
+
+@dataclass(frozen=True)
+class Renaming:
+    """From the original's names to the present ones, where they differ."""
+
+    tensors: Mapping[str, str] = field(default_factory=dict)
+    nodes: Mapping[str, str] = field(default_factory=dict)
+    others: Mapping[str, str] = field(default_factory=dict)
+    """Graphs, dimensions, functions, custom ops and their domains."""
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """Never changed once made. `proto` is a skeleton (see `weights`), so use `save` to get a whole model."""
+
+    proto: ModelProto
+    samples: tuple[Sample, ...]
+    """The first is what the model runs on. Any others are for calibration."""
+    workspace: Workspace
+    annotated: bool = False
+    """Every tensor's shape is declared, as the toolchain needs, and edits must keep it so."""
+    renaming: Renaming = field(default_factory=Renaming)
+    cut_from: "tuple[Candidate, tuple[int, ...]] | None" = None
+    """For a plain cut: the model that it was cut from, and the position there of each node."""
+    verbatim: Span | None = None
+    known_references: dict[int, Reference] = field(default_factory=dict)
+
+    @cached_property
+    def index(self) -> Index:
+        return Index(self.proto.graph)
+
+    @cached_property
+    def skeleton(self) -> bytes:
+        return self.proto.SerializeToString(deterministic=True)  # type: ignore[no-any-return]
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the content, weights and samples included."""
+        total = hashlib.sha256(self.skeleton)
+        for sample in self.samples:
+            total.update(repr([(key, value.digest) for key, value in flatten(sample)]).encode())
+        return total.hexdigest()
+
+    @cached_property
+    def node_count(self) -> int:
+        """With the nodes in bodies and called functions, and without `Constant` nodes."""
+        return sum(not walk.is_constant(node) for node in walk.live_nodes(self.proto))
+
+    @cached_property
+    def byte_size(self) -> int:
+        return len(self.verbatim) if self.verbatim else Layout(self.skeleton, self.workspace.weights).size
+
+    def smaller_than(self, other: "Candidate") -> bool:
+        """The one definition of progress: fewer nodes, then parts, then elements, then bytes."""
+        if self.node_count != other.node_count:
+            return self.node_count < other.node_count
+        return self._details < other._details
+
+    @cached_property
+    def _details(self) -> tuple[int, int, int]:
+        nodes = [node for node in walk.live_nodes(self.proto) if not walk.is_constant(node)]
+        parts = len(self.proto.graph.output) + len(self.samples)
+        parts += sum(len(node.attribute) + sum(map(bool, (*node.input, *node.output))) for node in nodes)
+        elements = sum(value.size for _, value in flatten(self.samples[0]))
+        for graph in walk.all_graphs(self.proto):
+            index = Index(graph)
+            elements += sum(stub.size for name in index.constants if (stub := constant_stub(index, name)))
+        return parts, elements, self.byte_size + _INPUT_COST * len(self.samples[0])
+
+    @cached_property
+    def check(self) -> tuple[Validity, str]:
+        """What onnx.checker makes of it, and its complaint."""
+        complaint = ""
+        for validity in (Validity.VALID, Validity.WELL_FORMED):
+            try:
+                onnx.checker.check_model(self.skeleton, full_check=validity is Validity.VALID)
+            except Exception as error:  # onnx raises several unrelated types
+                complaint = " ".join(str(error).split())
+            else:
+                return validity, complaint
+        return Validity.REJECTED, complaint
+
+    @property
+    def validity(self) -> Validity:
+        return self.check[0]
+
+    @property
+    def reference(self) -> Reference:
+        return self.reference_for(0)
+
+    def reference_for(self, sample: int) -> Reference:
+        """A cut computes what its source did, so the two share their reference values."""
+        if self.cut_from:
+            return self.cut_from[0].reference_for(sample)
+        if sample not in self.known_references:
+            self.known_references[sample] = Reference(
+                self.proto, self.index, self.samples[sample], self.workspace
+            )
+        return self.known_references[sample]
+
+    def unrunnable(self) -> dict[int, str]:
+        """The nodes that the reference could not run, with the reason."""
+        failed = self.reference.failed
+        positions = self.cut_from[1] if self.cut_from else range(len(self.index.nodes))
+        return {at: str(failed[source]) for at, source in enumerate(positions) if source in failed}
+
+    def expected_outputs(self) -> dict[str, Value]:
+        """The outputs that the reference really computed, and that no random op feeds."""
+        index, unrunnable = self.index, self.unrunnable()
+        unsure: set[str] = set()
+        for at in index.units:
+            random = any(node.op_type in RANDOM_OPS for node in walk.nested([index.nodes[at]]))
+            if random or at in unrunnable or not unsure.isdisjoint(index.reads[at]):
+                unsure.update(index.writes[at])
+        values = self.reference.values(name for name in index.outputs if name not in unsure)
+        return {name: v for name, v in values.items() if isinstance(v, Value) and v.dtype.kind in "biufc"}
+
+    def names(self) -> set[str]:
+        """Of its nodes and tensors."""
+        names = {name for graph in walk.all_graphs(self.proto) for name in walk.defined_in(graph)}
+        return (names | {node.name for node in walk.all_nodes(self.proto)}) - {""}
+
+    @cached_property
+    def maskable_names(self) -> frozenset[str]:
+        """Those to hide in a log line. A node called `Conv` must not hide the op type."""
+        if self.cut_from:
+            return self.cut_from[0].maskable_names
+        return frozenset(self.names() - {node.op_type for node in walk.all_nodes(self.proto)})
+
+    def save(self, path: Path) -> None:
+        if self.verbatim:
+            with path.open("wb") as file:
+                self.verbatim.copy_to(file)
+        else:
+            Layout(self.skeleton, self.workspace.weights, f"{path.name}.data").write(path)

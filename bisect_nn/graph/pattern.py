@@ -1,0 +1,138 @@
+"""Find the places where a reduced model's pattern occurs in a larger one."""
+
+from collections.abc import Iterator
+
+from onnx import NodeProto
+
+from bisect_nn.graph import walk
+from bisect_nn.graph.candidate import Candidate
+from bisect_nn.graph.index import Index
+from bisect_nn.graph.values import Value
+
+Place = dict[int, int]
+"""From positions in the pattern to positions in the model."""
+
+# Shrinking rewrites these, so their values say nothing about the original's.
+_FOLLOW_SIZES = ("group", "hidden_size", "split")
+_MAX_PLACES = 100_000
+
+
+def occurrences(pattern: Candidate, model: Candidate, sizes: bool = True) -> list[Place]:
+    """Every place with the pattern's op types, edges, remaining attributes and outputs that are also read.
+
+    With `sizes`, tensors must also be of the same type and at least as large as the pattern's, which a
+    reduction has made as small as the failure allows. That needs a reference run of `model`. A pattern in
+    several unconnected parts occurs only if each does, and then each part's places are listed. A match
+    is by structure alone: only a run can show that a place fails.
+    """
+    parts = [list(_Matcher(pattern, model, part, sizes).places()) for part in _connected_parts(pattern.index)]
+    return [place for part in parts for place in part] if all(parts) else []
+
+
+def origin(result: Candidate, original: Candidate) -> Place:
+    """Where the result's nodes stood in the original. A node lifted out of a body maps to its wrapper."""
+    back = {new: old for old, new in result.renaming.tensors.items()}
+    index = original.index
+    owner = {
+        name: at for at in index.units for node in walk.nested([index.nodes[at]]) for name in node.output
+    }
+    names = {at: [back.get(name, name) for name in result.index.writes[at]] for at in result.index.units}
+    return {at: owner[name] for at, written in names.items() for name in written if name in owner}
+
+
+def _connected_parts(index: Index) -> Iterator[list[int]]:
+    """In each, every node after the first is next to an earlier one."""
+    seen: set[int] = set()
+    for start in index.units:
+        if start not in seen:
+            part = [start]
+            seen.add(start)
+            for at in part:
+                fresh = [other for other in _neighbours(index, at) if other not in seen]
+                seen.update(fresh)
+                part += fresh
+            yield part
+
+
+def _neighbours(index: Index, at: int) -> list[int]:
+    """Producers, readers, and the other readers of the same data."""
+    shared = (
+        other for name in index.reads[at] if name not in index.constants for other in index.consumers[name]
+    )
+    return [
+        other for other in dict.fromkeys((*index.parents(at), *index.children(at), *shared)) if other != at
+    ]
+
+
+class _Matcher:
+    def __init__(self, pattern: Candidate, model: Candidate, part: list[int], sizes: bool) -> None:
+        self._pattern, self._model, self._part, self._sizes = pattern, model, part, sizes
+        self._ops = {new: old for old, new in pattern.renaming.others.items()}
+
+    def places(self) -> Iterator[Place]:
+        seen: set[frozenset[int]] = set()
+        pending: list[Place] = [{}]
+        for _ in range(_MAX_PLACES * len(self._part)):
+            if not pending:
+                return
+            place = pending.pop()
+            if len(place) < len(self._part):
+                at = self._part[len(place)]
+                pending += [{**place, at: there} for there in reversed(self._options(at, place))]
+            elif (nodes := frozenset(place.values())) not in seen:
+                seen.add(nodes)
+                yield place
+
+    def _options(self, at: int, place: Place) -> list[int]:
+        small, large = self._pattern.index, self._model.index
+        placed = [other for other in _neighbours(small, at) if other in place]
+        near = _neighbours(large, place[placed[0]]) if placed else large.units
+        return [
+            there
+            for there in near
+            if there not in place.values()
+            and self._alike(at, there)
+            and all(self._wired_alike(at, there, other, place[other]) for other in placed)
+        ]
+
+    def _wired_alike(self, at: int, there: int, other: int, other_there: int) -> bool:
+        small, large = self._pattern.index, self._model.index
+        return all(
+            child not in small.children(parent) or its_child in large.children(its_parent)
+            for parent, child, its_parent, its_child in (
+                (at, other, there, other_there),
+                (other, at, other_there, there),
+            )
+        )
+
+    def _alike(self, at: int, there: int) -> bool:
+        small, large = self._pattern.index, self._model.index
+        mine, theirs = small.nodes[at], large.nodes[there]
+        if self._ops.get(mine.op_type, mine.op_type) != theirs.op_type:
+            return False
+        for name, its_name in zip(mine.output, theirs.output, strict=False):
+            if name in small.outputs and name in small.consumers and its_name not in large.outputs:
+                return False
+        return _attributes_agree(mine, theirs) and (not self._sizes or self._sizes_agree(mine, theirs))
+
+    def _sizes_agree(self, mine: NodeProto, theirs: NodeProto) -> bool:
+        for name, its_name in zip(mine.input, theirs.input, strict=False):
+            small, large = self._pattern.reference.describe(name), self._model.reference.describe(its_name)
+            if not (isinstance(small, Value) and isinstance(large, Value)):
+                continue
+            if small.dtype != large.dtype or small.size > large.size:
+                return False
+        return True
+
+
+def _attributes_agree(mine: NodeProto, theirs: NodeProto) -> bool:
+    if not walk.is_standard(mine):
+        return True  # scrubbing renames a custom op's attributes
+    for entry in mine.attribute:
+        other = walk.attribute(theirs, entry.name)
+        if other is None:
+            return False
+        same = (entry.i, entry.f, entry.s, entry.ints) == (other.i, other.f, other.s, other.ints)
+        if not same and entry.name not in _FOLLOW_SIZES:
+            return False
+    return True

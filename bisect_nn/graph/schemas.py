@@ -1,0 +1,21 @@
+"""Operator schemas, at the opset that a model imports."""
+
+from onnx import ModelProto, NodeProto, defs
+
+
+def schema_of(model: ModelProto, node: NodeProto) -> defs.OpSchema | None:
+    """None for a custom op."""
+    domain = "" if node.domain == "ai.onnx" else node.domain
+    versions = (entry.version for entry in model.opset_import if entry.domain in (domain, node.domain))
+    try:
+        return defs.get_schema(node.op_type, next(versions, 1), domain)
+    except defs.SchemaError:
+        return None
+
+
+def is_optional(formals: list[defs.OpSchema.FormalParameter], at: int) -> bool:
+    """Whether an input or output may be left out. Of a variadic one, all but the first may."""
+    options = defs.OpSchema.FormalParameterOption
+    if at < len(formals):
+        return bool(formals[at].option == options.Optional)
+    return bool(formals) and formals[-1].option == options.Variadic

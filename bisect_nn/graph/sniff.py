@@ -1,0 +1,40 @@
+"""Name the kinds of file that get mistaken for ONNX models."""
+
+from pathlib import Path
+
+_EXPORT = "Give nnbisect the ONNX model that it was made from, or export one."
+_BY_SUFFIX = {
+    ".dlc": "a Qualcomm DLC container",
+    ".tflite": "a TensorFlow Lite model",
+    ".pt": "a PyTorch file",
+    ".pth": "a PyTorch file",
+    ".safetensors": "a safetensors file of weights",
+    ".rknn": "a compiled RKNN model",
+    ".ort": "a model in onnxruntime's own format",
+}
+
+
+def mistaken_for_model(path: Path, head: bytes) -> str | None:
+    """A sentence on what this file is instead, from its first bytes and then its name."""
+    text = head.lstrip(b"\xef\xbb\xbf \t\r\n").lower()
+    if not head:
+        return "is empty. Export or download it again."
+    if text.startswith(b"version https://git-lfs"):
+        return "is a Git LFS pointer, not the model. Run `git lfs pull`."
+    if text.startswith((b"<!doctype", b"<html", b"<head", b"<?xml")):
+        return "is an HTML page, not a model. Download the raw file instead of the page that shows it."
+    if head[4:8] == b"TFL3":
+        return f"is {_BY_SUFFIX['.tflite']}. {_EXPORT}"
+    if head.startswith(b"\x08"):  # every ONNX model starts with its IR version, whatever it is called
+        return None
+    if what := _BY_SUFFIX.get(path.suffix.lower()):
+        return f"is {what}, not ONNX. {_EXPORT}"
+    if head.startswith(b"PK"):
+        if b"data.pkl" in head:
+            return f"is {_BY_SUFFIX['.pt']}, not ONNX. {_EXPORT}"
+        return "is a zip archive. Unpack the model from it; for a repro bundle, use `nnbisect replay`."
+    if head.startswith(b"\x1f\x8b"):
+        return "is gzip-compressed. Unpack it first."
+    if head.startswith(b"\x80"):
+        return f"is a pickle, which nnbisect never opens. {_EXPORT}"
+    return None

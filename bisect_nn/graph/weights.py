@@ -1,0 +1,120 @@
+"""Tensor data kept outside the protobuf.
+
+In memory a model is a skeleton: each large tensor holds a key in place of its data. Keys are made from
+content, so a skeleton's bytes identify the whole model. They start with `#`, which onnx.checker takes
+to mean data that it need not look for.
+"""
+
+import hashlib
+from pathlib import Path
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+from bisect_nn.graph import wire
+from bisect_nn.graph.spans import File, Span
+from bisect_nn.graph.values import Array, Value, is_native
+
+LARGE = 1024
+MARK = "#nnbisect:"
+OUTSIDE = 0
+"""In place of a field number: the user's model has this tensor as external data."""
+_FIXED_WIDTH = (OUTSIDE, wire.RAW_DATA, 4, 10)
+
+
+def stowage(tensor: TensorProto) -> tuple[str, int] | None:
+    """The key of a tensor's data and the field that it belongs in, unless the tensor is as it will be saved."""
+    if len(tensor.external_data) == 2 and tensor.external_data[0].value.startswith(MARK):
+        return tensor.external_data[0].value, int(tensor.external_data[1].value)
+    return None
+
+
+def _mark(tensor: TensorProto, key: str, field: int) -> None:
+    del tensor.external_data[:]
+    tensor.external_data.add(key="location", value=key)
+    tensor.external_data.add(key="field", value=str(field))
+
+
+class Weights:
+    """The data behind the keys, shared by all the candidates of one reduction."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._spans: dict[str, Span] = {}
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._spans
+
+    def __getitem__(self, key: str) -> Span:
+        return self._spans[key]
+
+    def stow(self, tensor: TensorProto, span: Span, identity: str, field: int) -> None:
+        """Make `tensor`, which holds no data, stand for `span`."""
+        if field == OUTSIDE and len(span) < LARGE:
+            # Shape inference must be able to read it. It goes back outside when it is saved.
+            tensor.raw_data, tensor.data_location = span.read(), TensorProto.DEFAULT
+            _mark(tensor, MARK, OUTSIDE)
+            return
+        self._spans.setdefault(MARK + identity, span)
+        tensor.data_location = TensorProto.EXTERNAL
+        _mark(tensor, MARK + identity, field)
+
+    def array(self, tensor: TensorProto) -> Array:
+        """Where it can, this maps the file, so that a small slice of a large tensor costs little."""
+        place = stowage(tensor)
+        if place is None or place[0] == MARK:
+            return numpy_helper.to_array(tensor)
+        span, field = self._spans[place[0]], place[1]
+        dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type)
+        if field in _FIXED_WIDTH and is_native(dtype):
+            with span.file.open() as file:
+                return np.memmap(file, dtype, "r", span.offset, tuple(tensor.dims))  # type: ignore[call-overload,no-any-return]
+        whole = TensorProto(dims=tensor.dims, data_type=tensor.data_type)
+        whole.MergeFromString(wire.header(field or wire.RAW_DATA, len(span)) + span.read())
+        return numpy_helper.to_array(whole)
+
+    def tensor(self, name: str, value: Value, like: TensorProto | None = None) -> TensorProto:
+        """A tensor for a skeleton. With `like`, it is encoded as that one is: toolchains notice."""
+        data_type = helper.np_dtype_to_tensor_dtype(value.dtype)
+        field = _field_of(like) if like is not None else wire.RAW_DATA
+        if isinstance(value.data, Span) and len(value.data) >= LARGE and field == wire.RAW_DATA:
+            tensor = TensorProto(name=name, data_type=data_type, dims=value.shape)
+            self.stow(tensor, value.data, value.digest[-64:-32], field)
+            return tensor
+        array = value.array()
+        typed = field not in (OUTSIDE, wire.RAW_DATA) and data_type != TensorProto.STRING
+        tensor = (
+            helper.make_tensor(name, data_type, value.shape, array.ravel())
+            if typed
+            else numpy_helper.from_array(array, name)
+        )
+        data = tensor.SerializeToString()
+        found = data_field(data, 0, len(data))
+        if found and found[3] - found[2] >= LARGE:
+            number, start, content, stop = found
+            tensor = TensorProto.FromString(data[:start] + data[stop:])
+            file = self.spill(memoryview(data)[content:stop])
+            self.stow(tensor, file.whole(), file.path.name, OUTSIDE if field == OUTSIDE else number)
+        elif field == OUTSIDE:
+            _mark(tensor, MARK, OUTSIDE)
+        return tensor
+
+    def spill(self, data: bytes | memoryview) -> File:
+        """Put bytes in a scratch file, named for its content."""
+        path = self._folder / hashlib.sha256(data).hexdigest()[:32]
+        if not path.exists():
+            path.write_bytes(data)
+        return File(path)
+
+
+def data_field(buffer: wire.Buffer, at: int, end: int) -> tuple[int, int, int, int] | None:
+    """The field of a serialised tensor that holds its data, if exactly one does."""
+    found = [field for field in wire.fields(buffer, at, end) if field[0] in wire.DATA_FIELDS]
+    return found[0] if len(found) == 1 else None
+
+
+def _field_of(tensor: TensorProto) -> int:
+    if place := stowage(tensor):
+        return place[1]
+    numbers = (field.number for field, _ in tensor.ListFields())
+    return next((number for number in numbers if number in wire.DATA_FIELDS), wire.RAW_DATA)

@@ -1,0 +1,86 @@
+"""The process in which onnxruntime computes reference values. It may crash, so it runs in the sandbox.
+
+Requests and replies are lines of JSON on two named pipes, and values lie in files. It stays up between
+requests, because importing onnxruntime takes far longer than running a small model.
+"""
+
+import json
+import sys
+from typing import IO, Any
+
+import numpy as np
+
+Json = Any
+_ALWAYS_KEPT = 4096
+NUMPY_TYPES = "float double float16 bool string int8 int16 int32 int64 uint8 uint16 uint32 uint64"
+
+
+def pack(value: Any, file: IO[bytes] | None) -> Json:
+    """Describe a value, and append its data to `file` if there is one."""
+    if isinstance(value, list):
+        return {"items": [pack(item, file) for item in value if isinstance(item, np.ndarray)]}
+    if not isinstance(value, np.ndarray):
+        return None
+    if value.dtype.kind in "OU":
+        return {"shape": value.shape, "strings": [str(item) for item in value.ravel()]}
+    entry = {"dtype": value.dtype.name, "shape": value.shape}
+    if file is not None:
+        entry.update(path=file.name, offset=file.tell())
+        file.write(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
+    return entry
+
+
+def unpack(entry: Json) -> Any:
+    if entry is None:
+        return None
+    if "items" in entry:
+        return [unpack(item) for item in entry["items"]]
+    if "strings" in entry:
+        return np.array(entry["strings"], object).reshape(entry["shape"])
+    count = int(np.prod(entry["shape"]))
+    return np.fromfile(entry["path"], entry["dtype"], count, offset=entry["offset"]).reshape(entry["shape"])
+
+
+def evaluate(ort: Any, request: Json) -> Json:
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    # One thread and a fixed seed give the same values at every start, which the run cache relies on.
+    options.intra_op_num_threads = 1
+    ort.set_seed(0)
+    options.enable_cpu_mem_arena = options.enable_mem_pattern = False
+    options.log_severity_level = 4
+    options.add_session_config_entry("session.disable_prepacking", "1")
+    session = ort.InferenceSession(request["model"], options, ["CPUExecutionProvider"], enable_fallback=False)
+    types = {output.name: output.type for output in session.get_outputs()}
+    plain = {f"tensor({name})" for name in NUMPY_TYPES.split()}
+    if exotic := {
+        name: text for name, text in types.items() if text.startswith("tensor") and text not in plain
+    }:
+        return {"exotic": exotic}
+    results = session.run(list(types), {name: unpack(entry) for name, entry in request["feeds"].items()})
+    values, keep = {}, set(request["keep"])
+    with open(request["pack"], "wb") as file:
+        for name, value in zip(types, results, strict=True):
+            size = getattr(value, "nbytes", 0)
+            kept = name in keep or size <= _ALWAYS_KEPT or file.tell() + size <= request["room"]
+            values[name] = pack(value, file if kept else None)
+    return {"values": values, "types": {name: text for name, text in types.items() if text not in plain}}
+
+
+def serve(requests: str, replies: str) -> None:
+    import onnxruntime
+
+    onnxruntime.set_default_logger_severity(4)
+    with open(requests, encoding="utf-8") as source, open(replies, "w", encoding="utf-8") as sink:
+        for line in source:
+            try:
+                reply = evaluate(onnxruntime, json.loads(line))
+            except OSError as error:
+                reply = {"error": str(error), "errno": error.errno}
+            except Exception as error:
+                reply = {"error": f"{type(error).__name__}: {error}"}
+            print(json.dumps(reply), file=sink, flush=True)
+
+
+if __name__ == "__main__":
+    serve(*sys.argv[1:])

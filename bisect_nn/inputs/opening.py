@@ -1,0 +1,151 @@
+"""Open a model as the user has it, with no preparation."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto
+
+from bisect_nn.errors import InputError
+from bisect_nn.graph.candidate import Candidate
+from bisect_nn.graph.edit import frozen
+from bisect_nn.graph.evaluator import EvaluationError
+from bisect_nn.graph.load import load_model
+from bisect_nn.graph.reference import Reference
+from bisect_nn.graph.types import kind_of, shape_text, static_shape
+from bisect_nn.graph.values import Sample, Shape, Value, flatten
+from bisect_nn.graph.workspace import Workspace
+from bisect_nn.inputs.conform import conform
+from bisect_nn.inputs.defaults import made_up_samples
+from bisect_nn.inputs.files import Arrays, read_samples
+from bisect_nn.inputs.shapes import parse_shapes
+
+Data = str | os.PathLike[str] | Mapping[str, Any]
+"""A file or folder of samples, or one sample as arrays by name."""
+
+
+@dataclass(frozen=True)
+class InputSpec:
+    shapes: Sequence[str] = ()
+    data: Sequence[Data] = ()
+    calibration: Sequence[Data] = ()
+
+
+class Opened:
+    """A model with its samples. Making one checks all of the user's input, and runs nothing."""
+
+    def __init__(self, bare: Candidate, size: int, spec: InputSpec, notify: Callable[[str], None]) -> None:
+        self.bare, self.size = bare, size
+        """With no sample, for its graph alone."""
+        self._said: set[str] = set()
+        self._notify = notify
+        self._inputs = bare.index.inputs
+        self._shapes = parse_shapes(spec.shapes, self._inputs)
+        self._given = self._read(spec.data) or [{}]
+        self._calibration = self._read(spec.calibration)
+        self._dynamic = [
+            name
+            for name, value in self._inputs.items()
+            if kind_of(value.type) == "tensor" and static_shape(value.type) is None
+        ]
+        if self._calibration and not spec.data:
+            self._given = self._calibration[:1]
+        next(made_up_samples(self._inputs, self._shapes, self._given[0]))
+
+    @property
+    def sample_count(self) -> int:
+        return len(self._given)
+
+    def candidates(self, static_shapes: bool) -> Iterator[tuple[int, Candidate]]:
+        """The forms in which to try the model, each with the number of its sample.
+
+        Shapes are written into it for a toolchain that needs them, and when the user states them, since
+        a program may have no other way to learn them. The model as it is then comes second.
+        """
+        for number, given in enumerate(self._given):
+            candidate = self._completed(given)
+            if static_shapes or (self._shapes and self._dynamic):
+                fixed = frozen(candidate, annotate=static_shapes)
+                if fixed:
+                    yield number, fixed
+                if fixed and static_shapes:
+                    continue
+            yield number, candidate
+
+    def _note(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self._notify(text)
+
+    def _read(self, sources: Sequence[Data]) -> list[Sample]:
+        samples = []
+        for source in sources:
+            files: list[Arrays]
+            if isinstance(source, Mapping):
+                files = [{name: np.asarray(array) for name, array in source.items()}]
+            else:
+                files = read_samples(Path(source), self._inputs, self._shapes, self._note)
+            label = "inputs" if isinstance(source, Mapping) else os.fspath(source)
+            for arrays in files:
+                samples += conform(arrays, self._inputs, self._shapes, label, self._note)
+        return samples
+
+    def _completed(self, given: Sample) -> Candidate:
+        bare = self.bare
+        if given and (missing := [name for name in self._inputs if name not in given]):
+            self._note(f"no data was given for {', '.join(map(repr, missing))}, so it is made up")
+        options = made_up_samples(self._inputs, self._shapes, given)
+        sample, references = next(options), {}
+        if guessed := [name for name in self._dynamic if name not in given and name not in self._shapes]:
+            sample, reference = self._first_that_runs(sample, options)
+            references = {0: reference} if reference else {}
+            shapes = " ".join(
+                f"{n}:{shape_text(v.shape)}" for n in guessed if isinstance(v := sample[n], Value)
+            )
+            doubt = "" if reference else ", though onnxruntime ran the model at none of the sizes tried"
+            self._note(f"dynamic inputs: using {shapes}{doubt}. Set others with --input-shape.")
+        calibration = [self._like(sample, other) for other in self._calibration]
+        return replace(bare, samples=(sample, *calibration), known_references=references)
+
+    def _first_that_runs(self, first: Sample, others: Iterator[Sample]) -> tuple[Sample, Reference | None]:
+        bare, sample = self.bare, first
+        while True:
+            try:
+                return sample, Reference(bare.proto, bare.index, sample, bare.workspace, tolerate=())
+            except EvaluationError as error:
+                following = None if error.fatal else next(others, None)
+                if following is None:
+                    return first, None
+                sample = following
+
+    def _like(self, sample: Sample, other: Sample) -> Sample:
+        whole = {**sample, **other}
+        shapes: list[list[tuple[str, Shape]]] = [
+            [(k, v.shape) for k, v in flatten(s)] for s in (sample, whole)
+        ]
+        if shapes[0] != shapes[1]:
+            raise InputError(
+                f"--calibration: a sample has the shapes {shapes[1]}, but the input has {shapes[0]}."
+            )
+        return whole
+
+
+def open_model(
+    model: str | os.PathLike[str] | ModelProto,
+    workspace: Workspace,
+    spec: InputSpec,
+    notify: Callable[[str], None] = lambda _: None,
+) -> Opened:
+    path = (
+        workspace.weights.spill(model.SerializeToString()).path
+        if isinstance(model, ModelProto)
+        else Path(model)
+    )
+    loaded = load_model(path, workspace.weights)
+    bare = Candidate(loaded.proto, ({},), workspace, verbatim=loaded.verbatim)
+    if not bare.index.units:
+        raise InputError(f"{path} has no nodes but constants, so there is nothing to run or reduce.")
+    return Opened(bare, loaded.size, spec, notify)

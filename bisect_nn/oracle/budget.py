@@ -1,0 +1,68 @@
+"""Limits on a whole reduction."""
+
+import contextlib
+import math
+import time
+from collections.abc import Iterator
+
+
+class BudgetSpent(Exception):
+    """No more runs may be started for the present purpose."""
+
+
+class Budget:
+    """Counts real toolchain runs. A verdict from the cache is free."""
+
+    def __init__(self, max_runs: int | None = None, seconds: float | None = None) -> None:
+        self.runs = self.nodes_sent = 0
+        self.started = time.monotonic()
+        self._max_runs = math.inf if max_runs is None else max_runs
+        self._deadline = self.started + (math.inf if seconds is None else seconds)
+        self._reserve = 0
+        self._typical = 0.0
+
+    def allows(self, runs: int = 1) -> bool:
+        return self.runs + self._reserve + runs <= self._max_runs and self.seconds_left() > 0
+
+    def seconds_left(self) -> float:
+        return self._deadline - time.monotonic() - self._reserve * self._typical
+
+    def spend(self, nodes: int) -> None:
+        if not self.allows():
+            raise BudgetSpent
+        self.runs += 1
+        self.nodes_sent += nodes
+
+    def observe(self, seconds: float) -> None:
+        """Runs get cheaper as the model shrinks, so the latest ones say most about the next."""
+        self._typical = (self._typical + seconds) / 2 if self._typical else seconds
+
+    def share(self, wanted: int, least: int) -> int:
+        """How many runs to keep back for later steps, so that a small budget still leaves some for now."""
+        return int(min(wanted, max(least, self._max_runs / 4)))
+
+    @contextlib.contextmanager
+    def keeping_back(self, runs: int) -> Iterator[None]:
+        self._reserve += runs
+        try:
+            yield
+        finally:
+            self._reserve -= runs
+
+    @contextlib.contextmanager
+    def at_most(self, runs: int) -> Iterator[None]:
+        outer = self._max_runs
+        self._max_runs = min(outer, self.runs + self._reserve + runs)
+        try:
+            yield
+        finally:
+            self._max_runs = outer
+
+    @contextlib.contextmanager
+    def overtime(self) -> Iterator[None]:
+        """For the few runs without which there is no bundle. They may pass the deadline, but not the count."""
+        outer, self._deadline = self._deadline, math.inf
+        try:
+            yield
+        finally:
+            self._deadline = outer

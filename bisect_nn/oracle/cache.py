@@ -1,0 +1,81 @@
+"""Every finished run, stored as it arrives. A deterministic search over this is all that resuming takes."""
+
+import contextlib
+import dataclasses
+import json
+import sqlite3
+import threading
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from bisect_nn.errors import InputError, ToolchainError
+from bisect_nn.failure import Observation
+
+FORMAT = 1
+_SCHEMA = f"""
+CREATE TABLE IF NOT EXISTS runs (
+    scope TEXT, candidate TEXT, trial TEXT, observation BLOB NOT NULL, PRIMARY KEY (scope, candidate, trial)
+);
+CREATE TABLE IF NOT EXISTS finished (scope TEXT NOT NULL);
+PRAGMA user_version = {FORMAT};
+"""
+
+
+class RunCache:
+    """`scope` stands for the toolchain, its version and its options. With no path, nothing is kept."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._path, self._lock = path, threading.Lock()
+        self.scope = ""
+        with self._guarded():
+            self._db = sqlite3.connect(path or ":memory:", isolation_level=None, check_same_thread=False)
+            # An exclusive lock lets the write-ahead log work without shared memory, and so on NFS.
+            self._db.executescript("PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = NORMAL;")
+            if self._db.execute("PRAGMA user_version").fetchone()[0] > FORMAT:
+                raise InputError(
+                    f"{path} was written by a newer nnbisect. Upgrade, or choose another -o folder."
+                )
+            self._db.executescript(f"PRAGMA journal_mode = WAL; {_SCHEMA}")
+
+    def get(self, candidate: str, trial: str) -> Observation | None:
+        query = "SELECT observation FROM runs WHERE scope = ? AND candidate = ? AND trial = ?"
+        rows = self._execute(query, candidate, trial)
+        return Observation(**json.loads(zlib.decompress(rows[0][0]))) if rows else None
+
+    def put(self, candidate: str, trial: str, seen: Observation) -> None:
+        packed = zlib.compress(json.dumps(dataclasses.asdict(seen)).encode(), 1)
+        self._execute("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?)", candidate, trial, packed)
+
+    def times_finished(self) -> int:
+        return int(self._execute("SELECT COUNT(*) FROM finished WHERE scope = ?")[0][0])
+
+    def mark_finished(self) -> None:
+        self._execute("INSERT INTO finished VALUES (?)")
+
+    def forget(self) -> None:
+        self._execute("DELETE FROM runs WHERE scope = ?")
+
+    def close(self) -> None:
+        with contextlib.suppress(sqlite3.Error):
+            self._db.close()
+
+    def _execute(self, query: str, *values: object) -> list[Any]:
+        with self._guarded():
+            return self._db.execute(query, (self.scope, *values)).fetchall()
+
+    @contextlib.contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                yield
+        except sqlite3.OperationalError as error:
+            raise ToolchainError(
+                f"cannot use the run cache {self._path}: {error}. If the disk is full, free some space; "
+                "the same command then goes on where it stopped."
+            ) from None
+        except sqlite3.DatabaseError as error:
+            raise InputError(
+                f"the run cache {self._path} is damaged ({error}). Delete it to start afresh."
+            ) from None

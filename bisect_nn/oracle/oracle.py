@@ -1,0 +1,222 @@
+"""Judge candidates against the original's failure, and keep the best."""
+
+import itertools
+import math
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from dataclasses import dataclass
+from enum import Enum
+from typing import Generic, TypeVar
+
+from bisect_nn.errors import NoFailureError, ToolchainError
+from bisect_nn.failure import Kind, Outcome, Signature, Status
+from bisect_nn.graph.candidate import Candidate
+from bisect_nn.oracle.budget import BudgetSpent
+from bisect_nn.oracle.patience import Patience
+from bisect_nn.oracle.trials import FRESH, Trial, Trials
+from bisect_nn.search import Answer, Ask, first
+from bisect_nn.toolchain.trivial import trivial_models
+
+Probe = TypeVar("Probe")
+Build = Callable[[Probe], Candidate | None]
+
+_MAX_OTHERS = 20
+# Wrong numbers must stay this many tolerances wrong, or a quarter as wrong as at first if that is less.
+_CLEARLY_WRONG = 10.0
+
+
+class Verdict(Enum):
+    SAME = "same failure"
+    OTHER = "other failure"
+    PASS = "pass"
+    UNDECIDED = "undecided"
+
+
+@dataclass(frozen=True)
+class Judged(Generic[Probe]):
+    probe: Probe
+    candidate: Candidate | None
+    """None if the probe could not be built, and so was not run."""
+    verdict: Verdict
+    outcome: Outcome | None
+
+
+@dataclass(frozen=True)
+class Failing:
+    candidate: Candidate
+    outcome: Outcome
+
+
+class Oracle:
+    """Passes offer probes through `asker`, and any that shows the same failure becomes `best`."""
+
+    def __init__(self, trials: Trials, original: Candidate, baseline: Outcome) -> None:
+        assert baseline.signature is not None
+        self.trials, self.budget = trials, trials.budget
+        self.original = self.best = original
+        self.baseline = self.best_outcome = baseline
+        self.target: Signature = baseline.signature
+        self.patience = Patience(trials.runner.config.timeout, baseline, trials.control_seconds)
+        self.repeats = 1
+        """How many passes it takes to believe one. A single matching failure is always proof."""
+        self.debug = False
+        """Whether a failure counts only once gdb has shown the target's frame."""
+        self.others: list[Failing] = []
+        self.timeouts = 0
+        self.saw_a_pass = False
+        self.on_best: Callable[[], None] = lambda: None
+        trials.keep_hangs = self.patience.hunting_a_hang
+
+    def asker(self, build: Build[Probe], sideways: bool = False) -> Ask[Probe]:
+        """Answers a search. Only candidates smaller than the best are run, unless `sideways`."""
+
+        def smaller(probe: Probe) -> Candidate | None:
+            candidate = build(probe)
+            return candidate if candidate and (sideways or candidate.smaller_than(self.best)) else None
+
+        def ask(probes: Iterable[Probe]) -> Generator[tuple[Probe, Answer], None, None]:
+            for judged in self.judge(probes, smaller):
+                if judged.verdict is Verdict.SAME:
+                    assert judged.candidate and judged.outcome
+                    self.adopt(judged.candidate, judged.outcome)
+                answers = {Verdict.SAME: Answer.FAILS, Verdict.PASS: Answer.PASSES}
+                yield judged.probe, answers.get(judged.verdict, Answer.UNKNOWN)
+
+        return ask
+
+    def offer(self, candidates: Iterable[Candidate | None]) -> bool:
+        """Adopt the first of these that still fails."""
+        return first(self.asker(lambda candidate: candidate), candidates) is not None
+
+    def adopt(self, candidate: Candidate, outcome: Outcome) -> None:
+        self.best, self.best_outcome = candidate, outcome
+        self.on_best()
+
+    def judge(self, probes: Iterable[Probe], build: Build[Probe]) -> Generator[Judged[Probe], None, None]:
+        """Verdicts in order, with the best left as it is. With several jobs, later probes start early.
+
+        What a run that started early finds is used only when its turn comes, so that the number of jobs
+        never changes the result.
+        """
+        settled = -1
+        built = ((probe, build(probe)) for probe in probes)
+        planned = (
+            (number, probe, candidate, attempt)
+            for number, (probe, candidate) in enumerate(built)
+            for attempt in range(self.repeats if candidate else 1)
+            if number > settled
+        )
+        ahead: deque[tuple[int, Probe, Candidate | None, int, Trial | None]] = deque()
+        try:
+            while True:
+                while (not ahead or self._has_idle_slot(ahead)) and (step := next(planned, None)):
+                    number, probe, candidate, attempt = step
+                    trial = candidate and self.trials.start(candidate, str(attempt), self._timeout())
+                    ahead.append((*step, trial))
+                if not ahead:
+                    return
+                number, probe, candidate, attempt, trial = ahead.popleft()
+                if candidate is None or trial is None:
+                    yield Judged(probe, None, Verdict.UNDECIDED, None)
+                elif number <= settled:
+                    trial.cancel.set()
+                else:
+                    verdict, outcome = self._weigh(candidate, trial.outcome())
+                    if verdict is not Verdict.PASS or attempt == self.repeats - 1:
+                        settled = number
+                        yield Judged(probe, candidate, verdict, outcome)
+        finally:
+            for *_, unwanted in ahead:
+                if unwanted:
+                    unwanted.cancel.set()
+
+    def verdict(self, outcome: Outcome) -> Verdict:
+        if outcome.status is Status.PASS:
+            return Verdict.PASS
+        if outcome.signature is None or (outcome.kind is Kind.HANG and not self.patience.hunting_a_hang):
+            return Verdict.UNDECIDED
+        if not (
+            self.target.matches(outcome.signature) and self.trials.classifier.pinned(outcome.observation)
+        ):
+            return Verdict.OTHER
+        # Barely over the tolerance is rounding noise, and following it leads away from the bug.
+        wrong_enough = outcome.severity >= min(self.baseline.severity / 4, _CLEARLY_WRONG)
+        return Verdict.SAME if wrong_enough else Verdict.PASS
+
+    def tally(self, candidate: Candidate, labels: Iterable[str]) -> Iterator[tuple[Verdict, Outcome]]:
+        """Runs of one candidate with the full timeout, several at a time, for as long as the budget lasts."""
+        timeout = self.patience.full if self.patience.hunting_a_hang else self.patience.timeout
+        labels = iter(labels)
+        while batch := list(itertools.islice(labels, self.trials.runner.jobs)):
+            started = []
+            try:
+                for label in batch:
+                    started.append(self.trials.start(candidate, label, timeout))
+            except BudgetSpent:
+                labels = iter(())
+            for outcome in (trial.outcome() for trial in started):
+                self.patience.observe(outcome)
+                yield self.verdict(outcome), outcome
+
+    def under_debugger(self, candidate: Candidate, label: str = "gdb") -> Trial:
+        return self.trials.start(candidate, label, self.patience.timeout, debug=True)
+
+    def expect_rate(self, failures: int, runs: int) -> None:
+        """Repeat passes until a false one is a 1-in-100 event, taking the rate at the low end of its estimate."""
+        rate = failures / runs
+        low = max(rate - math.sqrt(rate * (1 - rate) / runs), 0.05)
+        self.repeats = max(2, min(math.ceil(math.log(0.01) / math.log(1 - min(low, 0.9))), 20))
+
+    def _has_idle_slot(self, ahead: Iterable[tuple[object, ...]]) -> bool:
+        trials = [trial for *_, trial in ahead if isinstance(trial, Trial)]
+        if any(trial.future.done() for trial in trials[:1]):
+            return False
+        return 0 < len(trials) < self.trials.runner.jobs and self.budget.allows()
+
+    def _timeout(self) -> float:
+        """A run must not outlast the budget, except that cutting one short would look like the hang."""
+        if self.patience.hunting_a_hang:
+            return self.patience.timeout
+        return min(self.patience.timeout, max(self.budget.seconds_left(), 1))
+
+    def _weigh(self, candidate: Candidate, outcome: Outcome) -> tuple[Verdict, Outcome]:
+        self.patience.observe(outcome)
+        if self.patience.may_be_slow:
+            self._rule_out_slowness()
+        if outcome.status is Status.SETUP:
+            self._recheck_setup(outcome)
+        verdict = self.verdict(outcome)
+        if verdict is Verdict.SAME and self.debug and not outcome.frames:
+            traced = self.under_debugger(candidate).outcome()
+            if traced.signature and traced.signature.frame and traced.signature.frame != self.target.frame:
+                verdict, outcome = Verdict.OTHER, traced
+        self.saw_a_pass |= verdict is Verdict.PASS
+        self.timeouts += verdict is Verdict.UNDECIDED and outcome.kind is Kind.HANG
+        if verdict is Verdict.OTHER:
+            self.keep_other(candidate, outcome)
+        return verdict, outcome
+
+    def keep_other(self, candidate: Candidate, outcome: Outcome) -> None:
+        for at, known in enumerate(self.others):
+            assert known.outcome.signature and outcome.signature
+            if known.outcome.signature.matches(outcome.signature):
+                if candidate.smaller_than(known.candidate):
+                    self.others[at] = Failing(candidate, outcome)
+                return
+        if len(self.others) < _MAX_OTHERS:
+            self.others.append(Failing(candidate, outcome))
+
+    def _recheck_setup(self, outcome: Outcome) -> None:
+        """The setup worked at first. Either it has broken since, or it only cannot take this candidate."""
+        trivial = next(trivial_models(self.original.workspace))
+        if self.trials.run(trivial, FRESH, self.patience.full).status is Status.SETUP:
+            raise ToolchainError(f"{outcome.summary} The same command then goes on where it stopped.")
+
+    def _rule_out_slowness(self) -> None:
+        self.patience.full *= 4
+        outcome = self.trials.run(self.original, "patient", self.patience.full)
+        if outcome.kind is not Kind.HANG:
+            raise NoFailureError(
+                f"the toolchain is slow, not hung: given more time, it ended after "
+                f"{outcome.observation.seconds:.0f} s ({outcome.summary}). Raise --timeout."
+            )

@@ -1,0 +1,88 @@
+"""Drop the model's outputs, and the optional inputs and outputs of its nodes."""
+
+from collections.abc import Collection, MutableSequence
+
+from bisect_nn.graph import walk
+from bisect_nn.graph.candidate import Candidate
+from bisect_nn.graph.edit import Edit, retain
+from bisect_nn.graph.index import Index
+from bisect_nn.graph.refit import Refit
+from bisect_nn.graph.schemas import is_optional, schema_of
+from bisect_nn.oracle import Oracle
+from bisect_nn.search import minimise
+
+Operand = tuple[int, int]
+"""A node's position, and one of its inputs."""
+
+
+def drop_outputs(oracle: Oracle) -> None:
+    base = oracle.best
+    names = list(base.index.outputs)
+    minimise(names, oracle.asker(lambda keep: without_outputs(base, set(names) - set(keep))))
+
+
+def without_outputs(base: Candidate, dropped: Collection[str]) -> Candidate | None:
+    """None if that would leave a node as dead code: removing it is another pass's work."""
+    index, edit = base.index, Edit(base)
+    retain(edit.graph.output, lambda value: value.name not in dropped)
+    used = (set(index.outputs) - set(dropped)) | set(index.consumers)
+    for at in {index.producer[name] for name in dropped if name in index.producer} - index.constant_nodes:
+        if used.isdisjoint(index.writes[at]):
+            return None
+        node = edit.graph.node[at]
+        idle = [place for place, name in enumerate(node.output) if name not in used]
+        if node.op_type == "If":
+            for ports in (node.output, *(body.output for body in walk.bodies(node))):
+                for place in reversed(idle):
+                    del ports[place]
+            for body in walk.bodies(node):
+                inner = Index(body)
+                needed = {*inner.consumers, *inner.outputs}
+                retain(body.node, lambda n, needed=needed: not walk.is_constant(n) or n.output[0] in needed)  # type: ignore[misc]
+        elif schema := schema_of(base.proto, node):
+            optional = [
+                place for place in idle if place < len(schema.outputs) and is_optional(schema.outputs, place)
+            ]
+            _omit(node.output, optional)
+    return edit.finish()
+
+
+def drop_optional_inputs(oracle: Oracle) -> None:
+    base = oracle.best
+    operands = optional_operands(base)
+    minimise(operands, oracle.asker(lambda keep: without_operands(base, set(operands) - set(keep))))
+
+
+def optional_operands(base: Candidate) -> list[Operand]:
+    """Only inputs and constants: what a node computes would be left as dead code."""
+    index = base.index
+    return [
+        (at, place)
+        for at in index.units
+        if (schema := schema_of(base.proto, index.nodes[at])) and not list(walk.bodies(index.nodes[at]))
+        for place, name in enumerate(index.nodes[at].input)
+        if (name in index.constants or name in index.inputs) and is_optional(schema.inputs, place)
+    ]
+
+
+def without_operands(base: Candidate, dropped: Collection[Operand]) -> Candidate | None:
+    edit = Edit(base)
+    for at in {at for at, _ in dropped}:
+        node = edit.graph.node[at]
+        schema = schema_of(base.proto, node)
+        places = sorted(place for other, place in dropped if other == at)
+        for place in reversed(places):
+            if schema and place >= len(schema.inputs):
+                del node.input[places.pop()]
+        _omit(node.input, places)
+    refit = Refit(base, {}, edit=edit)
+    return refit.edit().finish() if refit.fits else None
+
+
+def _omit(names: MutableSequence[str], places: list[int]) -> None:
+    """Empty names that were at the end already stay: one can be the trigger."""
+    trailing = bool(names) and not names[-1]
+    for place in places:
+        names[place] = ""
+    while names and not names[-1] and not trailing:
+        del names[-1]

@@ -1,0 +1,1 @@
+"""The main job, from a model file to a bundle: baseline, search, scrub, final check."""

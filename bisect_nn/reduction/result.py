@@ -1,0 +1,62 @@
+"""What a reduction returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bisect_nn.failure import Signature
+
+
+@dataclass(frozen=True)
+class Culprit:
+    name: str
+    """In the original model: the node's name, or else its first output's."""
+    op_type: str
+
+
+@dataclass(frozen=True)
+class OtherFailure:
+    summary: str
+    nodes: int
+    folder: Path
+    """Holds its smallest model so far, which is not scrubbed."""
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """Unlike the bundle, this has the original's names in it."""
+
+    bundle: Path
+    archive: Path
+    failure: str
+    signature: Signature
+    culprits: Sequence[Culprit]
+    nodes_before: int
+    nodes_after: int
+    bytes_before: int
+    bytes_after: int
+    minimal: bool
+    """The search ran to its end, and no single node can be removed."""
+    reproduced: tuple[int, int]
+    """The result failed in this many of that many runs."""
+    kept: Sequence[str]
+    """All of the user's names and values that the bundle holds."""
+    warnings: Sequence[str]
+    runs: int
+    seconds: float
+    notes: Sequence[str] = ()
+    other_failures: Sequence[OtherFailure] = ()
+    further: Sequence["Reduction"] = ()
+    """With `all`, one for each other distinct failure in the model."""
+
+    @property
+    def model(self) -> Path:
+        return self.bundle / "model.onnx"
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM during a reduction. `partial` holds the best model so far, which is not scrubbed."""
+
+    def __init__(self, partial: Path, nodes: int) -> None:
+        super().__init__()
+        self.partial, self.nodes = partial, nodes

@@ -1,0 +1,82 @@
+"""nnbisect's end of the sandbox."""
+
+import contextlib
+import dataclasses
+import itertools
+import json
+import os
+import select
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from bisect_nn.errors import ToolchainError
+from bisect_nn.sandbox.command import Command, Ending, Finished
+from bisect_nn.sandbox.tree import remove_folder
+
+
+def own_environment() -> dict[str, str]:
+    """The environment in which a child of this interpreter imports what this process does."""
+    paths = [os.path.abspath(entry) for entry in sys.path if entry]
+    home = str(Path(__file__).parents[2])
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(paths if home in paths else [*paths, home])}
+
+
+class Sandbox:
+    """Runs commands one at a time. Everything under `root` is removed when nnbisect ends, however it ends."""
+
+    def __init__(self) -> None:
+        # Short, because some toolchains keep paths in small fixed buffers.
+        self.root = Path(tempfile.mkdtemp(prefix="nnb-")).resolve()
+        self._numbers = itertools.count()
+        self._warden = subprocess.Popen(
+            [sys.executable, "-m", "bisect_nn.sandbox.warden", str(self.root)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            cwd="/",
+            env=own_environment(),
+            start_new_session=True,
+        )
+
+    @contextlib.contextmanager
+    def scratch(self) -> Iterator[Path]:
+        folder = self.root / str(next(self._numbers))
+        folder.mkdir()
+        try:
+            yield folder
+        finally:
+            remove_folder(folder)
+
+    def run(self, command: Command, cancel: threading.Event | None = None) -> Finished:
+        """When this returns, no descendant of the command is alive."""
+        replies = self._warden.stdout
+        assert replies is not None
+        self._send(dataclasses.asdict(command))
+        try:
+            while not select.select([replies], [], [], 0.02)[0] and not (cancel and cancel.is_set()):
+                pass
+        finally:
+            # Also on Ctrl-C. A cancel that comes after the end is ignored.
+            self._send(None)
+            line = replies.readline()
+        if not line:
+            raise ToolchainError("the sandbox's watchdog process was killed. Run the same command to go on.")
+        reply = json.loads(line)
+        return Finished(**{**reply, "ending": Ending(reply["ending"])})
+
+    def close(self) -> None:
+        for pipe in (self._warden.stdin, self._warden.stdout):
+            with contextlib.suppress(OSError):
+                if pipe:
+                    pipe.close()
+        self._warden.wait()
+        remove_folder(self.root)
+
+    def _send(self, message: object) -> None:
+        assert self._warden.stdin is not None
+        with contextlib.suppress(BrokenPipeError):
+            self._warden.stdin.write(json.dumps(message).encode() + b"\n")
+            self._warden.stdin.flush()

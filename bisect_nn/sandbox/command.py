@@ -1,0 +1,39 @@
+"""What goes to the warden and what comes back. Both cross a pipe as JSON."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: Sequence[str]
+    cwd: str
+    env: Mapping[str, str]
+    timeout: float
+    memory: int
+    grace: float = 0.5
+    """Seconds between SIGTERM and SIGKILL."""
+    cleanup: Sequence[str] = ()
+    """Run after a forced stop, for what lives outside the process tree, such as a container."""
+    notable: Sequence[str] = ()
+    """Patterns of lines to keep even from the middle of an overlong log."""
+
+
+class Ending(str, Enum):
+    EXITED = "exited"
+    TIMEOUT = "timeout"
+    MEMORY = "memory"
+    CANCELLED = "cancelled"
+    NOT_STARTED = "not started"
+
+
+@dataclass(frozen=True)
+class Finished:
+    ending: Ending
+    status: int
+    """The exit status, or minus the signal."""
+    log: str
+    seconds: float
+    orphan_signals: Sequence[int] = ()
+    """Signals that killed descendants whose parents did not wait for them."""

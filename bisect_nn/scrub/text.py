@@ -1,0 +1,65 @@
+"""Take the user and their machine out of logs and command lines."""
+
+import contextlib
+import getpass
+import os
+import re
+import socket
+from collections.abc import Iterable
+from pathlib import Path
+
+from bisect_nn.failure.masking import plain
+
+_SYSTEM = re.compile(r"/(?:usr|bin|sbin|lib|lib64|dev|proc|sys|system|vendor|apex|dsp|data/local/tmp)(?:/|$)")
+_SCRATCH = re.compile(r"[^\s'\"=:]*/nnb-\w+/\d+(/?)")
+_PATH = re.compile(r"(?<![\w./<>~-])~?/(?:[^\s/:'\"()\[\],;=]+/)+[^\s/:'\"()\[\],;=]*")
+_SECRET_VARIABLE = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|_KEY$|LICENSE")
+
+
+def is_system_path(path: str) -> bool:
+    return _SYSTEM.match(path) is not None
+
+
+class Redactor:
+    """`folders` may hold spaces, so they are replaced whole. Other paths on this machine keep their last part."""
+
+    def __init__(self, folders: Iterable[str | Path], devices: Iterable[str] = ()) -> None:
+        known = {
+            str(form) for f in (*folders, Path.home()) for form in (os.path.abspath(f), os.path.realpath(f))
+        }
+        private = sorted((f for f in known if f != "/" and not is_system_path(f)), key=len, reverse=True)
+        self._folders = re.compile(
+            "|".join(rf"{re.escape(folder)}(?![\w-])" for folder in private) or r"(?!)"
+        )
+        words = {os.environ.get("USER", ""): "<user>", os.environ.get("LOGNAME", ""): "<user>"}
+        with contextlib.suppress(OSError, KeyError):
+            words[getpass.getuser()] = "<user>"
+        words.update(dict.fromkeys((socket.gethostname(), socket.gethostname().partition(".")[0]), "<host>"))
+        for device in (*devices, f"adb:{os.environ.get('ANDROID_SERIAL', '')}"):
+            address = device.partition(":")[2].removeprefix("ssh://")
+            parts = (part for part in re.split("[@:]", address) if not part.isdigit())
+            words.update(dict.fromkeys((address, *parts), "<device>"))
+        secrets = (
+            value for name, value in os.environ.items() if _SECRET_VARIABLE.search(name) and len(value) > 7
+        )
+        words.update(dict.fromkeys(secrets, "<secret>"))
+        self._words = {word: mark for word, mark in words.items() if word}
+        choices = "|".join(map(re.escape, sorted(self._words, key=len, reverse=True)))
+        self._word = re.compile(rf"(?<![A-Za-z0-9<])(?:{choices})(?![A-Za-z0-9>])")
+
+    def __call__(self, text: str) -> str:
+        text = _SCRATCH.sub(lambda found: "" if found[1] else ".", plain(text))
+        text = _PATH.sub(self._path, self._folders.sub("/<private>", text)).replace("/<private>", "<path>")
+        return self._word.sub(lambda found: self._words[found[0]], text)
+
+    @staticmethod
+    def _path(found: re.Match[str]) -> str:
+        path = found[0]
+        top = path.split("/")[1]
+        # A vendor's build paths tell the vendor something, and do not exist here.
+        if is_system_path(path) or not (
+            top == "<private>" or path[0] == "~" or os.path.exists(f"/{top[:200]}")
+        ):
+            return path
+        _, packages, inside = path.partition("/site-packages/")
+        return f"<path>/{inside if packages else path.rpartition('/')[2]}"

@@ -1,0 +1,28 @@
+"""Binary search for the place where passing turns into failing."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+
+from bisect_nn.search.ask import Answer, Ask
+
+
+def least(low: int, high: int, ask: Ask[int], guesses: Sequence[int] = ()) -> int:
+    """The least number in `low..high` that fails, given that `high` does. `guesses` are tried first.
+
+    Where failing is not monotone, the result still fails and its predecessor does not.
+    """
+    while low < high:
+        with closing(ask(_climb(low, high, guesses))) as answers:
+            for number, answer in answers:
+                if answer is Answer.FAILS:
+                    high = number
+                    break
+                low = number + 1
+    return high
+
+
+def _climb(low: int, high: int, guesses: Sequence[int]) -> Iterator[int]:
+    while low < high:
+        number = next((guess for guess in guesses if low <= guess < high), (low + high - 1) // 2)
+        yield number
+        low = number + 1

@@ -1,0 +1,100 @@
+"""Twenty questions over weighted guesses of what the fault is.
+
+A suspect is a guess such as "any Softmax" or "this Conv feeding that Add", with every place where it
+occurs. A probe holds one place of each of about half the suspects, by weight. If it fails the other
+half are cleared, and if it passes this half are, so the runs needed grow with the number of different
+things in a model and not with its size, and repeated blocks are never sent. Only a probe that really
+failed is ever returned: wrong weights cost runs, never the result.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+from bisect_nn.search.ask import Answer, Ask
+
+Place = frozenset[int]
+
+# A little under half, so that probes are smaller and speculation, which bets on a pass, wins more often.
+_SHARE = 0.42
+# A place that holds this much of the weight is probed alone: if it fails, the search is over.
+_FAVOURITE = 0.25
+# Stop when the suspects together weigh less than this much of "none of them".
+_GIVE_UP = 0.6
+# Another failure may be hiding ours, so it clears suspects only in part.
+_DOUBT = 0.15
+_MAX_UNKNOWN = 6
+
+
+@dataclass(frozen=True, slots=True)
+class Suspect:
+    weight: float
+    places: Sequence[Place]
+    """Best first."""
+
+
+@dataclass(frozen=True)
+class _Belief:
+    kept: Place
+    suspects: Sequence[Suspect]
+    elsewhere: float
+
+    def probe(self) -> Place | None:
+        weights: dict[Place, float] = defaultdict(float)
+        elsewhere = self.elsewhere
+        for suspect in self.suspects:
+            if len(suspect.places[0]) < len(self.kept):
+                weights[suspect.places[0]] += suspect.weight
+            else:
+                elsewhere += suspect.weight
+        total = sum(weights.values()) + elsewhere
+        if not weights or total - elsewhere < _GIVE_UP * self.elsewhere:
+            return None
+        favourite = max(weights, key=weights.__getitem__)
+        if weights[favourite] >= _FAVOURITE * total:
+            return favourite
+        probe: set[int] = set()
+        covered = 0.0
+        for place in sorted(weights, key=lambda place: (max(place), len(place))):
+            if len(probe) + len(place - probe) < len(self.kept):
+                probe |= place
+                covered += weights[place]
+            if covered >= _SHARE * total:
+                break
+        return frozenset(probe)
+
+    def after(self, probe: Place, answer: Answer) -> "_Belief":
+        if answer is Answer.FAILS:
+            inside = (Suspect(s.weight, [p for p in s.places if p <= probe]) for s in self.suspects)
+            share = len(probe) / len(self.kept)
+            return _Belief(probe, [s for s in inside if s.places], self.elsewhere * share**2)
+        left = []
+        for suspect in self.suspects:
+            if not any(place <= probe for place in suspect.places):
+                left.append(suspect)
+            elif answer is Answer.UNKNOWN:
+                left.append(Suspect(suspect.weight * _DOUBT, suspect.places))
+        return _Belief(self.kept, left, self.elsewhere)
+
+    def while_passing(self) -> Iterator[Place]:
+        belief = self
+        while probe := belief.probe():
+            yield probe
+            belief = belief.after(probe, Answer.PASSES)
+
+
+def home_in(items: Iterable[int], suspects: Sequence[Suspect], elsewhere: float, ask: Ask[Place]) -> Place:
+    """A failing subset of `items`, which fail. `elsewhere` weighs the chance that no suspect is right."""
+    belief = _Belief(frozenset(items), suspects, elsewhere)
+    unknown = 0
+    while unknown < _MAX_UNKNOWN:
+        with closing(ask(belief.while_passing())) as answers:
+            for probe, answer in answers:
+                belief = belief.after(probe, answer)
+                if answer is not Answer.PASSES:
+                    unknown += answer is Answer.UNKNOWN
+                    break
+            else:
+                break
+    return belief.kept

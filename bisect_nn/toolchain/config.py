@@ -1,0 +1,85 @@
+"""The user's description of a toolchain and of what counts as its failure."""
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import psutil
+
+from bisect_nn.errors import InputError
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+Predicate = Callable[["ModelProto"], bool]
+"""Returns True when the model shows the failure."""
+
+DEFAULT_TIMEOUT = 1800.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """Each field is the command-line option of the same name."""
+
+    backend: str | Predicate | None = None
+    cmd: str | None = None
+    python: str | None = None
+    options: Mapping[str, str] = field(default_factory=dict)
+    stop_after: str | None = None
+    devices: Sequence[str] = ()
+    device_wait: float = 120.0
+    run_cmd: str | None = None
+    container: str | None = None
+    sdk: str | None = None
+    match: str | None = None
+    expect_file: str | None = None
+    compare: bool = False
+    rtol: float | None = None
+    atol: float | None = None
+    timeout: float | None = None
+    memory: int | None = None
+    base: str = field(default_factory=os.getcwd)
+    """The folder that relative paths are relative to."""
+
+    def __post_init__(self) -> None:
+        if self.cmd is not None:
+            given = {
+                "--backend": self.backend,
+                "--option": self.options,
+                "--stop-after": self.stop_after,
+                "--device": self.devices,
+                "--run-cmd": self.run_cmd,
+                "--python": self.python,
+                "--sdk": self.sdk,
+            }
+            if clash := next((flag for flag, value in given.items() if value), None):
+                raise InputError(f"--cmd and {clash} cannot be combined: the command says all that is run.")
+        if self.stop_after not in (None, "compile"):
+            raise InputError(f"--stop-after takes 'compile', not {self.stop_after!r}.")
+        if self.compares and self.stop_after:
+            raise InputError("--compare needs outputs, so it cannot be combined with --stop-after.")
+        if any(limit is not None and not 0 <= limit < float("inf") for limit in (self.rtol, self.atol)):
+            raise InputError("--rtol and --atol take a number that is 0 or more.")
+        for device in self.devices:
+            if not re.fullmatch(r"adb|(?:adb|ssh):[^\s-]\S*", device):
+                raise InputError(f"--device takes adb, adb:SERIAL or ssh:HOST, not {device!r}.")
+        if len(set(self.devices)) < len(self.devices):
+            raise InputError("the same --device is given twice, but a device takes one run at a time.")
+        try:
+            re.compile(self.match or "")
+        except re.error as error:
+            raise InputError(f"--match {self.match!r} is not a regular expression: {error}.") from None
+
+    @property
+    def compares(self) -> bool:
+        return self.compare or self.rtol is not None or self.atol is not None
+
+    @property
+    def memory_cap(self) -> int:
+        return self.memory or psutil.virtual_memory().total * 3 // 4
+
+    def path(self, given: str) -> str:
+        """Absolute, but with links kept: a virtual environment's interpreter is one."""
+        return os.path.normpath(os.path.join(self.base, os.path.expanduser(given)))
