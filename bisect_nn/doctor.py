@@ -16,7 +16,7 @@ from bisect_nn.toolchain.trivial import trivial_models
 
 @dataclass(frozen=True)
 class Checkup:
-    device: str | None
+    device: str
     version: str
     stages: Sequence[str]
 
@@ -31,7 +31,7 @@ class Installed:
 
 def check_toolchain(config: Config, notify: Callable[[str], None]) -> Iterator[Checkup]:
     """Take a trivial model through every stage, on each device. Raises ToolchainError, which names the fix."""
-    for device in config.devices or [None]:
+    for device in config.devices or [""]:
         own = replace(config, devices=[device] if device else (), device_wait=0, match=None)
         with Workspace() as workspace, Runner(own, notify=notify) as runner:
             trivial = next(trivial_models(workspace))

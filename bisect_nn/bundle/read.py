@@ -116,7 +116,7 @@ def _judging(table: Mapping[str, Any]) -> Judging:
 
     return Judging(
         *(entry(key, str) for key in ("stop_after", "match", "expect_file")),
-        entry("tolerances", lambda pair: (float(pair[0]), float(pair[1]))),  # type: ignore[arg-type]
+        entry("tolerances", lambda pair: (float(pair[0]), float(pair[1]))),
         entry("timeout", float),  # type: ignore[call-arg]
         entry("memory", int),
     )

@@ -62,7 +62,7 @@ class Candidate:
 
     @cached_property
     def skeleton(self) -> bytes:
-        return self.proto.SerializeToString(deterministic=True)  # type: ignore[no-any-return]
+        return self.proto.SerializeToString(deterministic=True)
 
     @cached_property
     def digest(self) -> str:

@@ -56,7 +56,7 @@ def _from_text(file: File, form: str) -> bytes:
         text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return onnx.load_model_from_string(text, format=form).SerializeToString()  # type: ignore[no-any-return]
+            return onnx.load_model_from_string(text, format=form).SerializeToString()
     except Exception as error:  # each format has error types of its own
         reason = " ".join(str(error).split())[:300]
         raise InputError(f"{file.path} is not an ONNX model in {form} format: {reason}") from None

@@ -81,7 +81,8 @@ class Reference:
     def _evaluate_all(self) -> None:
         index, start, length = self._index, 0, _FIRST_STRETCH
         while start < len(index.units):
-            stretch, weights = [], 0
+            stretch: list[int] = []
+            weights = 0
             for at in index.units[start : start + length]:
                 weights += self._bytes(name for name in index.reads[at] if name in index.constants)
                 if stretch and weights > _STRETCH_BYTES:

@@ -47,7 +47,7 @@ class Layout:
         key, field = place
         content = tensor.raw_data if key == MARK else self._weights[key]
         for name in ("external_data", "data_location", "raw_data"):
-            tensor.ClearField(name)  # type: ignore[arg-type]
+            tensor.ClearField(name)
         if field != OUTSIDE and not (self._all_outside and field == wire.RAW_DATA):
             return [tensor.SerializeToString(), wire.header(field, len(content)), content]
         # Runtimes map external data, which needs whole pages.

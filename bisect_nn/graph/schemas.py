@@ -1,5 +1,7 @@
 """Operator schemas, at the opset that a model imports."""
 
+from collections.abc import Sequence
+
 from onnx import ModelProto, NodeProto, defs
 
 
@@ -13,7 +15,7 @@ def schema_of(model: ModelProto, node: NodeProto) -> defs.OpSchema | None:
         return None
 
 
-def is_optional(formals: list[defs.OpSchema.FormalParameter], at: int) -> bool:
+def is_optional(formals: Sequence[defs.OpSchema.FormalParameter], at: int) -> bool:
     """Whether an input or output may be left out. Of a variadic one, all but the first may."""
     options = defs.OpSchema.FormalParameterOption
     if at < len(formals):

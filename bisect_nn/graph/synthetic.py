@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bisect_nn.graph.values import Shape, Value
+from bisect_nn.graph.values import Array, Shape, Value
 
 # Values repeat, so that a large tensor is quick to make and compresses well. A prime falls in step with no shape.
 _PERIOD = 1021
@@ -28,7 +28,7 @@ def synthetic(dtype: np.dtype[Any], shape: Shape, fill: Fill, seed: int = 0) -> 
     if fill in (Fill.ONES, Fill.ZEROS) or (whole and (dtype.itemsize > 2 or dtype.kind == "b")):
         return Value.of(np.full(shape, fill is not Fill.ZEROS).astype(dtype))
     # The legacy generator, because its stream is the same in every numpy release.
-    pattern = np.random.RandomState(seed).randint(1, 8 if whole else 65, _PERIOD).astype(np.float32)
+    pattern: Array = np.random.RandomState(seed).randint(1, 8 if whole else 65, _PERIOD).astype(np.float32)
     if not whole:
         # A tensor of a few elements is usually a rate or a scale, which should be near 1.
         pattern = 0.5 + pattern / 128 if np.prod(shape) <= 4 else pattern / 64

@@ -68,7 +68,7 @@ class Weights:
         dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type)
         if field in _FIXED_WIDTH and is_native(dtype):
             with span.file.open() as file:
-                return np.memmap(file, dtype, "r", span.offset, tuple(tensor.dims))  # type: ignore[call-overload,no-any-return]
+                return np.memmap(file, dtype, "r", span.offset, tuple(tensor.dims))
         whole = TensorProto(dims=tensor.dims, data_type=tensor.data_type)
         whole.MergeFromString(wire.header(field or wire.RAW_DATA, len(span)) + span.read())
         return numpy_helper.to_array(whole)

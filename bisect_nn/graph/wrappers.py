@@ -28,11 +28,11 @@ def _called(model: ModelProto, node: NodeProto) -> FunctionProto | None:
 def insides(model: ModelProto, node: NodeProto) -> list[GraphProto]:
     """A node's bodies, or a copy of the function that it calls in the form of a graph."""
     if function := _called(model, node):
-        ends = (
+        inputs, outputs = (
             [helper.make_empty_tensor_value_info(n) for n in names]
             for names in (function.input, function.output)
         )
-        return [helper.make_graph(function.node, function.name, *ends)]
+        return [helper.make_graph(function.node, function.name, inputs, outputs)]
     return (
         list(walk.bodies(node)) if node.op_type in ("If", "Loop", "Scan") and walk.is_standard(node) else []
     )

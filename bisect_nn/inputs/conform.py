@@ -20,7 +20,7 @@ def conform(
         raise InputError(f"{source}: the model has no input {unknown[0]!r}. {expectations(inputs)}")
     if stacked := _unstacked(arrays, inputs, shapes):
         notify(f"{source} is read as {len(stacked)} samples")
-    samples = []
+    samples: list[Sample] = []
     for one in stacked or [arrays]:
         sample: dict[str, Datum] = {}
         for name, given in one.items():

@@ -68,7 +68,8 @@ def _read(
     elif suffix in (".npz", ".npy"):
         raise InputError(f"{path} is not a {suffix} file, whatever its name says.")
     else:
-        yield from (dict(sample) for sample in read_input_list(path, inputs, shapes, notify))
+        for sample in read_input_list(path, inputs, shapes, notify):
+            yield {**sample}
 
 
 def _in_order(folder: Path, pattern: str) -> list[Path]:
@@ -132,7 +133,7 @@ def _npz(path: Path, inputs: Inputs) -> Arrays:
         return dict(zip(inputs, arrays.values(), strict=True))
     sample: Arrays = {}
     for name, value in inputs.items():
-        items = []
+        items: list[Array] = []
         while kind_of(value.type) != "tensor" and (key := f"{name}[{len(items)}]") in arrays:
             items.append(arrays.pop(key))
         if kind_of(value.type) != "tensor" and name not in arrays:

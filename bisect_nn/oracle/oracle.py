@@ -111,7 +111,7 @@ class Oracle:
             while True:
                 while (not ahead or self._has_idle_slot(ahead)) and (step := next(planned, None)):
                     number, probe, candidate, attempt = step
-                    trial = candidate and self.trials.start(candidate, str(attempt), self._timeout())
+                    trial = self.trials.start(candidate, str(attempt), self._timeout()) if candidate else None
                     ahead.append((*step, trial))
                 if not ahead:
                     return

@@ -49,7 +49,8 @@ def bypassed(base: Candidate, keep: Collection[int]) -> Candidate | None:
 def _upstream(base: Candidate, name: str, keep: set[int]) -> str | None:
     """Of the same type, and of the same shape if there is such a one."""
     index, describe = base.index, base.reference.describe
-    wanted, found = describe(name), []
+    wanted = describe(name)
+    found: list[tuple[bool, int, str]] = []
     seen, pending = {name}, [name]
     for tensor in pending:
         at = index.producer.get(tensor)

@@ -3,7 +3,7 @@
 from bisect_nn.graph.cut import cut
 from bisect_nn.oracle import Oracle
 from bisect_nn.passes.groups import Groups
-from bisect_nn.search import least
+from bisect_nn.search import Ask, least
 
 _WORTH_IT = 7
 
@@ -15,7 +15,7 @@ def trim_ends(oracle: Oracle) -> None:
         return
     # A prefix has no cut inputs, so it also gets past toolchains that choke on those.
     end = least(1, len(anchors), oracle.asker(lambda count: cut(base, groups.members(anchors[:count]))))
-    suffixes = oracle.asker(lambda count: cut(base, groups.members(anchors[end - count : end])))
+    suffixes: Ask[int] = oracle.asker(lambda count: cut(base, groups.members(anchors[end - count : end])))
     length = least(1, end, suffixes, guesses=(1, 8))
     if length > 2:
         oracle.offer([cut(base, groups.members([anchors[end - length], anchors[end - 1]]))])

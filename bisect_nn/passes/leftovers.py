@@ -51,4 +51,4 @@ def _value_info(edit: Edit) -> None:
         del graph.value_info[:]
 
 
-_STEPS = [_unused_leaves, _unused_functions_and_opsets, _value_info]
+_STEPS: list[Callable[[Edit], None]] = [_unused_leaves, _unused_functions_and_opsets, _value_info]

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, MutableSequence
 
+from onnx import NodeProto
+
 from bisect_nn.graph import walk
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.edit import Edit, retain
@@ -32,19 +34,25 @@ def without_outputs(base: Candidate, dropped: Collection[str]) -> Candidate | No
         node = edit.graph.node[at]
         idle = [place for place, name in enumerate(node.output) if name not in used]
         if node.op_type == "If":
-            for ports in (node.output, *(body.output for body in walk.bodies(node))):
-                for place in reversed(idle):
-                    del ports[place]
-            for body in walk.bodies(node):
-                inner = Index(body)
-                needed = {*inner.consumers, *inner.outputs}
-                retain(body.node, lambda n, needed=needed: not walk.is_constant(n) or n.output[0] in needed)  # type: ignore[misc]
+            _drop_results(node, idle)
         elif schema := schema_of(base.proto, node):
             optional = [
                 place for place in idle if place < len(schema.outputs) and is_optional(schema.outputs, place)
             ]
             _omit(node.output, optional)
     return edit.finish()
+
+
+def _drop_results(branch: NodeProto, places: list[int]) -> None:
+    for place in reversed(places):
+        del branch.output[place]
+    for body in walk.bodies(branch):
+        for place in reversed(places):
+            del body.output[place]
+        inner = Index(body)
+        for at in sorted(inner.constant_nodes, reverse=True):
+            if not any(name in inner.consumers or name in inner.outputs for name in inner.writes[at]):
+                del body.node[at]
 
 
 def drop_optional_inputs(oracle: Oracle) -> None:

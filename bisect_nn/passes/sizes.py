@@ -1,6 +1,6 @@
 """Shrink batch, spatial, sequence and channel sizes, and bisect to the limit of those that are needed."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.refit import Knob, Refit
@@ -43,7 +43,7 @@ class _Resizer:
         self.knobs = Refit(base, {}).knobs
         self._built: dict[tuple[int, ...], Candidate | None] = {tuple(self.knobs.values()): base}
 
-    def __call__(self, sizes: Mapping[Knob, int]) -> Candidate | None:
+    def __call__(self, sizes: Sizes) -> Candidate | None:
         key = tuple(sizes[knob] for knob in self.knobs)
         if key not in self._built:
             refit = Refit(self._base, sizes)

@@ -14,7 +14,7 @@ from bisect_nn.graph.values import Value
 from bisect_nn.oracle import Oracle
 from bisect_nn.passes.groups import Groups
 from bisect_nn.passes.hints import Hints, hints_in
-from bisect_nn.search import Suspect, home_in
+from bisect_nn.search import Ask, Suspect, home_in
 
 # How likely each is before any run. They are judgement, and wrong ones cost only runs.
 _PATTERNS = {"node": 0.40, "pair": 0.20, "chain": 0.15, "long chain": 0.03, "fan-in": 0.05, "fan-out": 0.03}
@@ -38,7 +38,9 @@ def _question(oracle: Oracle, groups: Groups) -> bool:
     base, anchors = oracle.best, groups.anchors
     if len(anchors) > 1:
         suspects = list(_suspects(base, groups, hints_in(oracle.best_outcome, base.index)))
-        ask = oracle.asker(lambda ranks: cut(base, groups.members(anchors[rank] for rank in ranks)))
+        ask: Ask[frozenset[int]] = oracle.asker(
+            lambda ranks: cut(base, groups.members(anchors[r] for r in ranks))
+        )
         home_in(range(len(anchors)), suspects, _ELSEWHERE, ask)
     return bool(groups.satellites)
 

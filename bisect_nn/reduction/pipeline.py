@@ -18,8 +18,8 @@ from bisect_nn.errors import InputError, NnbisectError
 from bisect_nn.graph import walk
 from bisect_nn.graph.candidate import Candidate, Validity
 from bisect_nn.graph.index import label
-from bisect_nn.graph.wrappers import original_name
 from bisect_nn.graph.workspace import Workspace
+from bisect_nn.graph.wrappers import original_name
 from bisect_nn.inputs import InputSpec, open_model
 from bisect_nn.oracle import Budget, Oracle
 from bisect_nn.oracle.cache import RunCache
@@ -62,7 +62,12 @@ def reduce_model(
             runner, cache, budget, lambda c, o: progress.ran(c.node_count, o.summary, o.observation.seconds)
         )
         stack.callback(trials.close)
-        folders = [config.base, output, tempfile.gettempdir(), *([source.parent] if source else [])]
+        folders: list[str | Path] = [
+            config.base,
+            output,
+            tempfile.gettempdir(),
+            source.parent if source else output,
+        ]
         session = _Session(trials, plan, folder, Redactor(folders, config.devices), progress)
         result = session.reduce(opened.candidates(runner.static_shapes))
         return replace(result, bytes_before=opened.size, notes=list(progress.notes))

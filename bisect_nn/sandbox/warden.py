@@ -65,7 +65,7 @@ class Run:
             command.argv[0],
             list(command.argv[1:]),
             cwd=command.cwd,
-            env=dict(command.env),  # type: ignore[arg-type]
+            env=dict(command.env),
             dimensions=(24, 500),
             preexec_fn=_confine,
         )

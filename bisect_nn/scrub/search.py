@@ -56,11 +56,11 @@ class Scrubber:
         if first(ask, (_Choice({}, fill) for fill in fills[:2])):
             return
         inputs = [data for data in self._data if data.holder is None]
-        stages = [inputs, [METADATA, *self._names], self._data]
+        stages: list[Sequence[Secret]] = [inputs, [METADATA, *self._names], self._data]
         whole = first(ask, (_Choice(dict.fromkeys(stage)) for stage in stages if stage))
-        if whole is None or any(isinstance(secret, Data) for secret in whole.kept):
-            if first(ask, (_Choice({}, fill) for fill in fills[2:])):
-                return
+        needs_values = whole is None or any(isinstance(secret, Data) for secret in whole.kept)
+        if needs_values and first(ask, (_Choice({}, fill) for fill in fills[2:])):
+            return
         needed = minimise(list(self._choice.kept), self._asker(lambda kept: _Choice(dict.fromkeys(kept))))
         for data in needed:
             if isinstance(data, Data) and 1 < data.size <= _MAX_ELEMENTS:
@@ -96,7 +96,7 @@ class Scrubber:
 
     def _thin(self, data: Data) -> None:
         others = self._choice.kept
-        ask = self._asker(lambda positions: _Choice({**others, data: positions}))
+        ask: Ask[list[int]] = self._asker(lambda positions: _Choice({**others, data: positions}))
         minimise(range(data.size), ask, chunk=(data.size + 1) // 2)
 
     def _asker(self, choose: Callable[[list[Item]], _Choice]) -> Ask[list[Item]]:

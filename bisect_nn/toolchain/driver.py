@@ -97,7 +97,7 @@ class DriverToolchain(Toolchain):
         return [SHARED, self.backend.folder]
 
     def events(self, folder: Path, status: int) -> list[Event]:
-        events = []
+        events: list[Event] = []
         try:
             with (folder / "events.jsonl").open("rb") as file:
                 lines = file.read(_MAX_EVENT_BYTES).splitlines()
