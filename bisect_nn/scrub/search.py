@@ -59,7 +59,8 @@ class Scrubber:
         stages: list[Sequence[Secret]] = [inputs, [METADATA, *self._names], self._data]
         whole = first(ask, (_Choice(dict.fromkeys(stage)) for stage in stages if stage))
         needs_values = whole is None or any(isinstance(secret, Data) for secret in whole.kept)
-        if needs_values and first(ask, (_Choice({}, fill) for fill in fills[2:])):
+        others = [_Choice({}, fill) for fill in fills[2:] if needs_values]
+        if first(ask, others):
             return
         needed = minimise(list(self._choice.kept), self._asker(lambda kept: _Choice(dict.fromkeys(kept))))
         for data in needed:
