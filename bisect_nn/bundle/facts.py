@@ -9,6 +9,7 @@ from typing import Any
 from bisect_nn.bundle.graph_text import graph_text
 from bisect_nn.bundle.report import FailureFacts, Judging, ModelFacts, Report, ToolchainFacts
 from bisect_nn.failure import Kind, Outcome
+from bisect_nn.failure.frames import top_frame
 from bisect_nn.failure.outcome import MISMATCHES
 from bisect_nn.graph import walk
 from bisect_nn.graph.candidate import Candidate, Validity
@@ -46,8 +47,8 @@ def make_report(
     outcome, seen, config = finding.outcome, finding.outcome.observation, runner.config
     assert outcome.signature is not None
     backend = runner.toolchain.backend if isinstance(runner.toolchain, DriverToolchain) else None
-    signature = replace(outcome.signature, cause=redact(outcome.signature.cause))
-    backtrace = [redact(frame) for frame in finding.backtrace]
+    backtrace = tuple(redact(frame) for frame in finding.backtrace)
+    signature = replace(outcome.signature, cause=redact(outcome.signature.cause), frame=top_frame(backtrace))
     # A library call is one word, and is shown as it is.
     commands = [argv[0] if len(argv) == 1 else shlex.join(map(redact, argv)) for argv in seen.commands]
     return Report(

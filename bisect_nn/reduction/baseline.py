@@ -67,11 +67,11 @@ def _is_crash(outcome: Outcome) -> bool:
     return signature.kind is Kind.PREDICATE or (bool(signature.signal) and bare)
 
 
-def check_setup(trials: Trials, original: Candidate, failure: Outcome) -> Outcome:
+def check_setup(trials: Trials, original: Candidate, failure: Outcome, label: str = FRESH) -> Outcome:
     """Raises if a trivial model fails alike. Else returns the failure, read again without harmless error lines."""
     timeout = trials.runner.config.timeout or DEFAULT_TIMEOUT
     try:
-        control = control_run(original, failure, lambda trivial: trials.run(trivial, FRESH, timeout))
+        control = control_run(original, failure, lambda trivial: trials.run(trivial, label, timeout))
     except BudgetSpent:
         return failure
     if control.status is not Status.FAIL:

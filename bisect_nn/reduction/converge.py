@@ -121,7 +121,7 @@ class Convergence:
             and not oracle.trials.control_seconds
             and oracle.target.kind is not Kind.PREDICATE
         ):
-            check_setup(oracle.trials, original, oracle.baseline)
+            check_setup(oracle.trials, original, oracle.baseline, "control")
         if oracle.best is original and original.node_count > 1:
             with contextlib.suppress(BudgetSpent):
                 rebuilt = next(oracle.judge([original.index.units], lambda units: cut(original, units)))

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import tempfile
 import time
 from collections.abc import Iterable
@@ -21,13 +22,14 @@ from bisect_nn.graph.index import label
 from bisect_nn.graph.workspace import Workspace
 from bisect_nn.graph.wrappers import original_name
 from bisect_nn.inputs import InputSpec, open_model
-from bisect_nn.oracle import Budget, Oracle
+from bisect_nn.oracle import Budget, BudgetSpent, Oracle
 from bisect_nn.oracle.cache import RunCache
 from bisect_nn.oracle.trials import Trials
 from bisect_nn.progress import Progress
 from bisect_nn.reduction.baseline import establish
 from bisect_nn.reduction.converge import Converged, Convergence
-from bisect_nn.reduction.plan import Plan
+from bisect_nn.reduction.further import next_failure, same_cause
+from bisect_nn.reduction.plan import LEAST_RUNS, Plan
 from bisect_nn.reduction.result import Culprit, Interrupted, OtherFailure, Reduction
 from bisect_nn.scrub import Redactor
 from bisect_nn.toolchain.config import Config
@@ -96,14 +98,41 @@ class _Session:
                 f"onnx.checker rejects the model, which may be the cause: {oracle.original.check[1]}"
             )
         result = self._one_cause(oracle, "")
-        others = [(other.candidate, other.outcome) for other in oracle.others]
+        further = self._further_causes(oracle, result)
+        solved = [one.signature for one in further]
+        others = [
+            (other.candidate, other.outcome)
+            for other in oracle.others
+            if not (other.outcome.signature and any(map(other.outcome.signature.matches, solved)))
+        ]
         places = private.write_others(self._folder, others)
         self._folder.remove(private.PARTIAL)
         self._trials.cache.mark_finished()
         met = [
             OtherFailure(o.summary, c.node_count, place) for (c, o), place in zip(others, places, strict=True)
         ]
-        return replace(result, other_failures=met)
+        return replace(result, other_failures=met, further=further)
+
+    def _further_causes(self, first: Oracle, result: Reduction) -> list[Reduction]:
+        found, oracle = [result], first
+        try:
+            while self._plan.all and (following := next_failure(oracle)):
+                oracle = following
+                self._progress.say(f"with that cut out, the model fails: {oracle.baseline.summary}")
+                if not oracle.budget.allows(LEAST_RUNS):
+                    raise BudgetSpent
+                another = self._one_cause(oracle, f"-{len(found) + 1}")
+                if not any(same_cause(another, known) for known in found):
+                    found.append(another)
+        except BudgetSpent:
+            self._progress.note("the budget ran out before --all was done, so there may be more failures")
+        # Those of an earlier start, and the last one if it was a cause seen before.
+        for path in list(self._folder.path.iterdir()):
+            if (numbered := re.fullmatch(r"(?:repro|names)-(\d+)(?:\.zip|\.json)?", path.name)) and int(
+                numbered[1]
+            ) > len(found):
+                self._folder.remove(path.name)
+        return found[1:]
 
     def _one_cause(self, oracle: Oracle, suffix: str) -> Reduction:
         try:

@@ -1,0 +1,63 @@
+"""`--all`: cut one cause out of the model, and see what fails next."""
+
+from collections.abc import Hashable
+
+from bisect_nn.failure import Outcome, Status
+from bisect_nn.graph.candidate import Candidate
+from bisect_nn.graph.cut import cut
+from bisect_nn.graph.pattern import Place, occurrences, origin
+from bisect_nn.oracle import Oracle, Verdict
+from bisect_nn.reduction.result import Reduction
+
+
+def next_failure(solved: Oracle) -> Oracle | None:
+    """An oracle for what is left of the model without the solved cause, or None if that does not fail.
+
+    Only places that are known to fail are cut, so that nodes which another failure needs stay in.
+    """
+    model = solved.original
+    found = origin(solved.best, model)
+    alike: dict[Hashable, list[Place]] = {}
+    for place in occurrences(solved.best, model):
+        alike.setdefault(_form(model, place), []).append(place)
+    guilty = [found, *alike.pop(_form(model, found), [])]
+    rest, outcome = _without(solved, guilty)
+    if outcome and alike and solved.verdict(outcome) is Verdict.SAME:
+        for judged in solved.judge(alike.values(), lambda places: cut(model, places[0].values())):
+            guilty += judged.probe if judged.verdict is Verdict.SAME else []
+        rest, outcome = _without(solved, guilty)
+    if rest is None or outcome is None or outcome.status is not Status.FAIL:
+        return None
+    if not solved.trials.classifier.pinned(outcome.observation):
+        return None
+    following = Oracle(solved.trials, rest, outcome)
+    following.others, following.saw_a_pass = solved.others, solved.saw_a_pass
+    return following
+
+
+def same_cause(one: Reduction, other: Reduction) -> bool:
+    """A bare crash says little, so there the ops to blame must agree too."""
+    ops = [sorted(culprit.op_type for culprit in result.culprits) for result in (one, other)]
+    return one.signature.matches(other.signature) and (bool(one.signature.cause) or ops[0] == ops[1])
+
+
+def _form(model: Candidate, place: Place) -> Hashable:
+    nodes = [model.index.nodes[at] for at in sorted(place.values())]
+    return tuple(
+        (
+            node.op_type,
+            tuple(entry.SerializeToString() for entry in node.attribute),
+            tuple(model.reference.shape(name) for name in node.input),
+        )
+        for node in nodes
+    )
+
+
+def _without(solved: Oracle, places: list[Place]) -> tuple[Candidate | None, Outcome | None]:
+    """Taking away one node breaks a pattern. Without a node to take, there is no way on."""
+    model = solved.original
+    gone = {max(place.values()) for place in places if place}
+    judged = next(
+        solved.judge([set(model.index.units) - gone], lambda keep: cut(model, keep) if gone else None)
+    )
+    return judged.candidate, judged.outcome
