@@ -108,6 +108,7 @@ def _run_on_device(job: Job, sdk: Sdk, device: Device, target: str, launch: Laun
         variables = _install(job, sdk, device, target)
         libraries = variables["LD_LIBRARY_PATH"]
         argv = launch.command(job, workdir=".", libs="../" + os.path.basename(libraries))
+        argv = [device.program(argv[0]), *argv[1:]]
         device.run(argv, launch.files, RESULTS, variables, path=[libraries])
 
 

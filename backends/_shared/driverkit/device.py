@@ -11,7 +11,7 @@ from typing import Callable, Dict, Iterator, List, NamedTuple, Optional, Sequenc
 
 from driverkit import device_logcat
 from driverkit.device_adb import Adb
-from driverkit.device_link import STORAGE_FIX, Link, LinkDown, random_word
+from driverkit.device_link import STORAGE_FIX, Late, Link, LinkDown, random_word
 from driverkit.device_process import RemoteProcess, discard_script
 from driverkit.device_ssh import Ssh
 from driverkit.job import Job
@@ -74,14 +74,23 @@ class Device:
         # Runs of an earlier boot are dead. Those of this boot may be another reduction's.
         dead = [e for e in self.facts.entries if re.fullmatch(r"run-\w*-\w{16}(\.gone)?", e)]
         paths = [quote(self.facts.root + "/" + e) for e in dead if not e.startswith(self._prefix)][:10]
+        trouble: Optional[LinkDown] = None
+        answers = True
         try:
             self._do("rm -rf {}; mkdir {}".format(" ".join(paths), quote(self.folder)))
             yield
         except LinkDown as error:
-            raise Undecided(str(error), retry=True) from None
+            trouble = error
         finally:
-            with contextlib.suppress(LinkDown):
+            try:
                 self._discard(RESERVE)
+            except LinkDown:
+                answers = False
+        # A sound device and a run that used up its time would come to the same again.
+        if isinstance(trouble, Late) and answers and self._seconds() <= 0:
+            raise Undecided("the timeout came while files were copied to or from the device")
+        if trouble:
+            raise Undecided(str(trouble), retry=True)
 
     def install(self, files: List[str]) -> str:
         """The folder on the device that holds these host files. They are pushed only if it is not there."""
@@ -99,6 +108,14 @@ class Device:
                 self._seconds(),
             )
         return final
+
+    def program(self, word: str) -> str:
+        """The user's name for a program, as it is; but a host file that the device lacks is installed."""
+        if not (os.path.isabs(word) and os.path.isfile(word)):
+            return word
+        if self._link.shell("test -x " + quote(word), min(SHORT, self._seconds())).status == 0:
+            return word
+        return "../{}/{}".format(os.path.basename(self.install([word])), os.path.basename(word))
 
     def run(
         self,

@@ -19,6 +19,10 @@ class LinkDown(Exception):
     """The device did not answer. The message says what to do if that lasts."""
 
 
+class Late(LinkDown):
+    """No answer came in the time given, which may have been too short."""
+
+
 class Reply(NamedTuple):
     status: int
     text: str
@@ -72,7 +76,7 @@ class Link(ABC):
                 argv, stdin=stdin, stdout=subprocess.PIPE, stderr=subprocess.PIPE, timeout=max(timeout, 0.5)
             )
         except subprocess.TimeoutExpired:
-            raise LinkDown(
+            raise Late(
                 "the device did not answer in time. Check its connection, or raise --timeout."
             ) from None
 

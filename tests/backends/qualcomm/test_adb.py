@@ -101,6 +101,24 @@ def test_a_program_that_is_not_on_the_device_is_the_setups_fault(rig):
     run.assert_ends("setup_error", "the device cannot start ./absent")
 
 
+def test_the_users_program_is_pushed_if_the_device_lacks_it(rig):
+    rig.sdk("2.9")
+    phone, app = rig.phone(), rig.script("app", 'echo "started as $0 on $1"')
+    app.chmod(0o644)  # the stand-in phone sees the host's files, so only this makes it unusable there
+    run = rig.drive("snpe-gpu", device=phone.device, run_cmd=[str(app), "{model}"])
+    [pushed] = phone.storage.glob("*/lib-*/app")
+    assert f"started as ../{pushed.parent.name}/app on model.dlc" in run.log
+
+
+def test_running_out_of_time_while_pushing_is_neither_a_hang_nor_retried(rig):
+    rig.sdk("2.9")
+    adb = rig.adb()
+    phone = adb.attach()
+    rig.script("adb", f'case "$*" in *push*model.dlc*) exec sleep 60;; esac; exec {adb.folder}/bin/adb "$@"')
+    run = rig.drive("snpe-gpu", device=phone.device, timeout=8)
+    run.assert_ends("undecided", "while files were copied", retry=False)
+
+
 def test_a_hang_is_stopped_on_the_device(rig):
     sdk, phone = rig.sdk("2.9", Fault("Relu", "hang")), rig.phone()
     run = rig.drive("snpe-gpu", device=phone.device, timeout=10)

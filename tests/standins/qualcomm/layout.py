@@ -20,11 +20,13 @@ PYTHON_TOOLS = {
 PYTHON_HEAD = """#!/usr/bin/env python3
 import os, sys
 try:
-    import qti
+    if not os.environ.pop("STANDIN_CHECKED", ""):
+        import qti
 except ImportError as error:
     print("Failed to find necessary python package")
     sys.exit(str(error))
 if sys.executable != {python!r}:
+    os.environ["STANDIN_CHECKED"] = "yes"
     os.execv({python!r}, [{python!r}] + sys.argv)
 """
 BODY = """import sys

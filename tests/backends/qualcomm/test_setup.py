@@ -1,0 +1,134 @@
+"""A broken setup is told from a broken model, and its message names the fix."""
+
+import os
+import time
+
+import pytest
+
+import bisect_nn
+from bisect_nn.environments import environment
+from tests.backends.qualcomm.rig import chain, conv_model
+from tests.standins.qualcomm.layout import Fault
+from tests.standins.tidl import find_python36
+
+
+def assert_unusable(done, *texts):
+    said = done.stdout + done.stderr
+    assert done.returncode == 3 and "Traceback" not in said, said
+    assert all(text in said for text in texts), said
+
+
+@pytest.fixture
+def run(rig, monkeypatch):
+    """`bisect_nn.run` in the rig's environment."""
+
+    def call(backend, model=None, **options):
+        for name in set(os.environ) - set(rig.env):
+            monkeypatch.delenv(name)
+        for name, value in rig.env.items():
+            monkeypatch.setenv(name, value)
+        return bisect_nn.run(rig.save(model or chain("Relu")), backend, **options)
+
+    return call
+
+
+def test_no_sdk_exits_3_within_3_seconds(rig):
+    model = rig.save(chain("Relu"))
+    # The best of a few tries, since other tests share the processor.
+    for _ in range(4):
+        started = time.monotonic()
+        done = rig.nnbisect(model, "--backend", "snpe-gpu")
+        if (seconds := time.monotonic() - started) < 3:
+            break
+    assert_unusable(done, "Install the Qualcomm AI Runtime SDK", "set SNPE_ROOT")
+    assert seconds < 3
+
+
+def test_doctor_runs_every_stage(rig):
+    rig.sdk("2.25")
+    done = rig.nnbisect("doctor", "--backend", "snpe-dsp", "--device", rig.phone().device)
+    assert done.returncode == 0 and "SNPE 2.25.0" in done.stdout and "convert, quantize, run" in done.stdout
+
+
+def test_doctor_names_the_converters_python(rig):
+    rig.sdk("1.68", python=(3, 6))
+    assert_unusable(rig.nnbisect("doctor", "--backend", "snpe-cpu"), "Python 3.6", "--python")
+    rig.drive("snpe-cpu", locate_only=True).assert_ends("setup_error", "SDK 1.68.0 wants Python 3.6")
+
+
+@pytest.mark.parametrize(
+    ("settings", "fix"),
+    [({"state": "unauthorized"}, "accept the USB debugging prompt"), ({"runtimes": []}, "lacks the runtime")],
+)
+def test_doctor_and_a_reduction_name_the_same_fix_for_the_device(rig, settings, fix):
+    rig.sdk("2.9")
+    words = ["--backend", "snpe-gpu", "--device", rig.phone(**settings).device]
+    assert_unusable(rig.nnbisect("doctor", *words), fix)
+    assert_unusable(rig.nnbisect(rig.save(chain("Relu", "Neg")), *words), fix)
+
+
+def test_a_runtime_that_needs_a_device_says_so(rig):
+    rig.sdk("2.9")
+    rig.drive("snpe-gpu", locate_only=True).assert_ends("setup_error", "Add --device adb")
+
+
+def test_the_sdk_is_found_on_path_but_never_in_place_of_a_mistyped_root(rig):
+    sdk = rig.sdk("2.9")
+    rig.env["PATH"] = f"{sdk.root}/bin/x86_64-linux-clang:{rig.env['PATH']}"
+    rig.env["SNPE_ROOT"] = str(sdk.root / "bin")
+    rig.drive("snpe-cpu", locate_only=True).assert_ends("setup_error", "holds the SDK's bin/ and lib/")
+    del rig.env["SNPE_ROOT"]
+    rig.drive("snpe-cpu", locate_only=True).assert_ends("finished")
+    rig.drive("qnn-cpu", locate_only=True).assert_ends("setup_error", "set QNN_SDK_ROOT")
+
+
+@pytest.mark.parametrize("option", ["converter_args", "runner_args"])
+def test_a_flag_that_this_release_lacks_is_not_the_models_failure(rig, run, option):
+    rig.sdk("1.68")
+    with pytest.raises(bisect_nn.ToolchainError, match="does not take that flag"):
+        run("snpe-cpu", options={option: "--keep_disconnected_nodes"})
+
+
+def test_a_qnn_backend_that_does_not_start_is_not_the_models_failure(rig, run):
+    rig.sdk()
+    with pytest.raises(bisect_nn.ToolchainError, match="runtime is missing on this device"):
+        run("qnn-htp", devices=[rig.phone(runtimes=[]).device])
+
+
+def test_a_library_that_does_not_load_on_the_device_is_not_the_models_failure(rig, run):
+    (rig.sdk("2.9").root / "lib/aarch64-android-clang8.0/libSNPE.so").unlink()
+    with pytest.raises(bisect_nn.ToolchainError, match="--option target"):
+        run("snpe-gpu", devices=[rig.phone().device])
+
+
+def test_input_files_that_the_runner_rejects_give_no_verdict(rig, run):
+    rig.sdk("2.9")
+    rig.script("app", 'echo >>input0.raw; snpe-net-run --container "$1" --input_list "$2"')
+    with pytest.raises(bisect_nn.ToolchainError, match="Size of input does not match"):
+        run("snpe-cpu", run_cmd="app {model} {input_list}")
+
+
+@pytest.mark.parametrize(
+    ("model", "stage", "cause"),
+    [
+        (chain("Det", shape=(2, 2)), "convert", "No translation registered for op type onnx_det"),
+        (chain("Relu"), "run", "error_code=911; error_message=DSP runtime has crashed"),
+    ],
+)
+def test_the_vendors_cause_is_in_the_signature(rig, run, model, stage, cause):
+    rig.sdk("2.9", Fault("Relu", "dsp crash"))
+    signature = run("snpe-cpu", model).signature
+    assert (signature.stage, signature.cause) == (stage, cause)
+
+
+@pytest.mark.real
+def test_the_driver_runs_on_python_3_6_and_so_does_the_converter(rig):
+    if not (base := find_python36()):
+        pytest.skip("needs Python 3.6")
+    python = environment(["pip==21.3.1"], ["onnx==1.9.0", "onnxruntime==1.7.0", "protobuf<3.20"], base=base)
+    rig.sdk("1.68", python=(3, 6))
+    phone = rig.phone()
+    rig.env["LC_ALL"] = "C"
+    model = conv_model(name="größe $(id)", outputs=("../a", "y"))
+    rig.drive("snpe-dsp", model, phone.device, python=python).assert_right_outputs()
+    rig.drive("snpe-cpu", python=base, locate_only=True).assert_ends("setup_error", "--python")
