@@ -48,6 +48,12 @@ class Weights:
     def __getitem__(self, key: str) -> Span:
         return self._spans[key]
 
+    def clear(self) -> None:
+        """Forget every key, since the files behind them may go away."""
+        self._spans.clear()
+        for spilled in self._folder.glob("[0-9a-f]" * 32):
+            spilled.unlink()
+
     def stow(self, tensor: TensorProto, span: Span, identity: str, field: int) -> None:
         """Make `tensor`, which holds no data, stand for `span`."""
         if field == OUTSIDE and len(span) < LARGE:

@@ -56,6 +56,11 @@ class Opened:
         next(made_up_samples(self._inputs, self._shapes, self._given[0]))
 
     @property
+    def data(self) -> tuple[Sequence[Sample], Sequence[Sample]]:
+        """The inputs and the calibration samples that the user gave, with nothing made up."""
+        return [sample for sample in self._given if sample], self._calibration
+
+    @property
     def sample_count(self) -> int:
         return len(self._given)
 
