@@ -36,8 +36,13 @@ def _longer_than_any(text: str, least: int) -> str:
 
 @cache
 def _environment() -> jinja2.Environment:
+    return make_environment("bisect_nn.bundle")
+
+
+def make_environment(package: str) -> jinja2.Environment:
+    """For the `templates` folder of this package."""
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("bisect_nn.bundle"),
+        loader=jinja2.PackageLoader(package),
         autoescape=jinja2.select_autoescape(["html.j2", "svg.j2"]),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
