@@ -41,6 +41,9 @@ def locate(job: Job) -> Qnn:
             )
         ) from error
     job.version("onnxruntime-qnn {} with onnxruntime {}".format(plugin.__version__, ort.__version__))
+    # Exceptions give a catch-all code. The compiler's own reason goes only to the verbose default logger, and
+    # the plugin reads the level once, when it is registered.
+    ort.set_default_logger_severity(0)
     try:
         ort.register_execution_provider_library(plugin.EP_NAME, plugin.get_library_path())
     except Exception as error:
@@ -59,8 +62,6 @@ def locate(job: Job) -> Qnn:
 def run(job: Job, qnn: Qnn) -> None:
     model = quantize(job) if job.settings["quantize"] else "model.onnx"
     job.stage("compile")
-    # The exception gives a catch-all code. The compiler's own reason goes only to the verbose default logger.
-    qnn.ort.set_default_logger_severity(0)
     options = session_options(job, qnn, model)
     try:
         session = qnn.ort.InferenceSession(model, options, enable_fallback=False)

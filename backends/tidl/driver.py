@@ -103,7 +103,7 @@ def infer(job: Job, tidl: Tidl) -> None:
         return
     session = open_session(job, tidl, "model.onnx", RUNTIME, tidl.options)
     job.command(["session.run(None, inputs)"])
-    names = [output.name for output in session.get_outputs()]
+    names = [tensor.name for tensor in job.outputs]
     job.save_outputs(dict(zip(names, session.run(None, job.feeds()))))
 
 

@@ -3,7 +3,6 @@
 import enum
 import os
 import sys
-from types import SimpleNamespace
 
 from ti_standin import FAULTS, SETTINGS, compute, find_library, note, say
 
@@ -58,13 +57,6 @@ class InferenceSession:
 
     def disable_fallback(self):
         self._may_fall_back = False
-
-    def get_outputs(self):
-        from onnxruntime.capi.onnxruntime_inference_collection import InferenceSession as Upstream
-
-        return [
-            SimpleNamespace(name=value.name) for value in Upstream(self._path, providers=[CPU]).get_outputs()
-        ]
 
     def run(self, output_names, input_feed):
         if output_names is not None:

@@ -1,12 +1,28 @@
 """The graph as the stand-in importer sees it: shapes, subgraphs, and the structures that hold its faults."""
 
+import importlib.util
+import os
+import sys
+
 import numpy as np
 
 SUPPORTED = set(
-    "Add AveragePool BatchNormalization Clip Concat Conv ConvTranspose Flatten Gemm GlobalAveragePool "  # noqa: SIM905
+    "Add AveragePool BatchNormalization Clip Concat Conv ConvTranspose Flatten Gemm GlobalAveragePool "
     "HardSigmoid LeakyRelu MatMul MaxPool Mul Pad PRelu Relu Resize Sigmoid Slice Softmax Split Tanh".split()
 )
 NUMPY_TYPES = {1: "float32", 2: "uint8", 3: "int8", 6: "int32", 7: "int64", 9: "bool", 10: "float16"}
+
+
+def read_model(path):
+    """With onnx's generated classes alone, as importing the whole package takes longer than a compile."""
+    classes = sys.modules.get("onnx")
+    if not classes:
+        folder = os.path.dirname(importlib.util.find_spec("onnx").origin)
+        spec = importlib.util.spec_from_file_location("onnx_ml_pb2", os.path.join(folder, "onnx_ml_pb2.py"))
+        classes = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(classes)
+    with open(path, "rb") as file:
+        return classes.ModelProto.FromString(file.read())
 
 
 def layer_name(node):

@@ -9,7 +9,7 @@ import numpy as np
 
 from ti_standin import FAULTS, NEW, RELEASE, SETTINGS, compute, crash, note, say
 from ti_standin.importer import Subgraph
-from ti_standin.network import Network, layer_name
+from ti_standin.network import Network, layer_name, read_model
 
 
 def _names(options, key):
@@ -37,9 +37,7 @@ def _rejection(options):
 
 class Compiler:
     def __init__(self, path, options):
-        import onnx
-
-        model = onnx.load(path)
+        model = read_model(path)
         if model.ir_version > SETTINGS["ir"]:
             limits = f"{model.ir_version}, max supported IR version: {SETTINGS['ir']}"
             raise ValueError(f"Unsupported model IR version: {limits}")

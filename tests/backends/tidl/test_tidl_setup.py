@@ -1,0 +1,81 @@
+"""A broken setup is exit 3 with the fix, from `doctor` and from a reduction alike."""
+
+import sys
+import time
+
+import pytest
+
+import bisect_nn
+from bisect_nn import ToolchainError
+from scripts.samples.catalogue import FOLDER
+from tests.backends.vendor_kit import bare_python, nnbisect, reduce, small_conv
+
+
+def test_no_sdk_exits_3_within_3_seconds(tmp_path):
+    seconds = []
+    # The best of three, as other tests share the machine.
+    while len(seconds) < 3 and min(seconds, default=3) >= 3:
+        started = time.monotonic()
+        done = nnbisect(
+            FOLDER / "forum5_resnet.onnx", "--backend", "tidl", cwd=tmp_path, env={"TIDL_TOOLS_PATH": ""}
+        )
+        seconds.append(time.monotonic() - started)
+    assert done.returncode == 3
+    assert "edgeai-tidl-tools" in done.stderr and "TIDL_TOOLS_PATH" in done.stderr
+    assert min(seconds) < 3
+
+
+@pytest.mark.parametrize(
+    ("backend", "version", "stages"),
+    [
+        ("tidl", "onnxruntime-tidl 1.14.0", "parse, calibrate, run"),
+        ("tidl-tvm", "tvm 0.12.0", "import, compile, build, run"),
+    ],
+)
+def test_doctor_passes_without_the_user_setting_the_library_path(install, tmp_path, backend, version, stages):
+    done = nnbisect("doctor", "--backend", backend, "--python", install().python, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert version in done.stdout and stages in done.stdout
+
+
+def test_doctor_and_a_reduction_both_name_upstream_onnxruntime(install, tmp_path):
+    install()
+    done = nnbisect("doctor", "--backend", "tidl", "--python", sys.executable, cwd=tmp_path)
+    assert done.returncode == 3
+    assert "upstream shadows TI's wheel" in done.stderr
+    with pytest.raises(ToolchainError, match="upstream shadows TI's wheel"):
+        reduce(small_conv(), "tidl", tmp_path, python=sys.executable)
+
+
+@pytest.mark.parametrize(("backend", "package"), [("tidl", "onnxruntime"), ("tidl-tvm", "tvm")])
+def test_the_wrong_interpreter_is_named(install, tmp_path, backend, package):
+    install()
+    with pytest.raises(ToolchainError, match=f"cannot import {package}.*--python"):
+        bisect_nn.run(small_conv(), backend, python=bare_python(tmp_path))
+
+
+@pytest.mark.parametrize(
+    "missing", ["ti_cnnperfsim.out", "device_config.cfg", "tidl_model_import_onnx.so", "libtidl_onnxrt_EP.so"]
+)
+def test_an_incomplete_tools_folder_is_not_a_pass_or_a_failure(install, missing):
+    sdk = install()
+    (sdk.tools / missing).unlink()
+    with pytest.raises(ToolchainError, match=f"{missing}.*TIDL_TOOLS_PATH"):
+        bisect_nn.run(small_conv(), "tidl", python=sdk.python)
+
+
+def test_a_provider_that_never_starts_is_blamed_on_the_setup(install, tmp_path):
+    with pytest.raises(ToolchainError, match="the setup is at fault"):
+        reduce(small_conv(), "tidl", tmp_path, python=install(faults=["provider_fails"]).python)
+
+
+def test_too_little_shared_memory_is_a_setup_error(install):
+    with pytest.raises(ToolchainError, match="--shm-size"):
+        bisect_nn.run(small_conv(), "tidl", python=install().python, options={"min_shm_mb": 10**9})
+
+
+def test_tvm_without_dlr_says_what_to_do_and_still_compiles(install):
+    python = install("11.2").python
+    with pytest.raises(ToolchainError, match="--stop-after compile"):
+        bisect_nn.run(small_conv(), "tidl-tvm", python=python)
+    assert not bisect_nn.run(small_conv(), "tidl-tvm", python=python, stop_after="compile").failed
