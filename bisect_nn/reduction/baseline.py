@@ -88,4 +88,4 @@ def _scope(trials: Trials, outcome: Outcome) -> str:
     facts = runner.toolchain and runner.toolchain.fingerprint(), config, outcome.observation.version
     assert outcome.signature is not None
     failure = outcome.signature.stage, outcome.signature.signal, outcome.signature.code
-    return hashlib.sha256(repr((facts, failure)).encode(errors="replace")).hexdigest()
+    return hashlib.sha256(repr((facts, runner.container, failure)).encode(errors="replace")).hexdigest()

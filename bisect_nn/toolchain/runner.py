@@ -20,9 +20,10 @@ from bisect_nn.failure import Classifier, Kind, Observation, Outcome, Rule, Rule
 from bisect_nn.failure.observation import Event
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.sandbox import Command, Ending, Finished, Sandbox
-from bisect_nn.toolchain import container, debugger, products
+from bisect_nn.toolchain import debugger, products
 from bisect_nn.toolchain.base import MODEL, Toolchain
 from bisect_nn.toolchain.config import DEFAULT_TIMEOUT, Config
+from bisect_nn.toolchain.container import Container
 from bisect_nn.toolchain.driver import DriverToolchain
 from bisect_nn.toolchain.manifest import TOLERANCES
 from bisect_nn.toolchain.program import ProgramToolchain
@@ -52,8 +53,7 @@ class Runner:
         """None for a predicate, which runs in this process."""
         if not callable(config.backend):
             self.toolchain = ProgramToolchain(config) if config.cmd is not None else DriverToolchain(config)
-        if config.container:
-            container.engine()
+        self.container = Container.find(config.container) if config.container else None
         self.jobs = min(jobs, len(config.devices) or jobs) if self.toolchain else 1
         devices: Sequence[str | None] = config.devices or [None] * self.jobs
         self._slots = [_Slot(Sandbox(), device) for device in devices] if self.toolchain else []
@@ -147,6 +147,7 @@ class Runner:
             if shutil.disk_usage(slot.sandbox.root).free < 1 << 16:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(slot.sandbox.root.parent))
             events = [*toolchain.events(folder, finished.status), *_sandbox_events(finished, command)]
+            events += self.container.events(finished) if self.container else []
             if candidate and finished.status == 0 and finished.ending is Ending.EXITED:
                 if self.config.expect_file:
                     events += products.artifact_events(self.config.expect_file, folder, started)
@@ -168,8 +169,8 @@ class Runner:
             grace=_DEVICE_GRACE if device else Command.grace,
             notable=[*rules.NOTABLE, *notable, *filter(None, [self.config.match])],
         )
-        if self.config.container:
-            return container.contained(command, self.config.container, variables, toolchain.mounts())
+        if self.container:
+            return self.container.wrap(command, variables, toolchain.mounts())
         return command
 
     @contextlib.contextmanager
