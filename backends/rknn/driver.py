@@ -110,8 +110,9 @@ def simulate(job: Job, rknn: Any) -> Dict[str, Any]:
     if not results:
         raise NullBuild("rknn.inference returned no result")
     if len(results) != len(job.outputs):
-        # They carry no names, so the rest cannot be told apart.
-        raise NullBuild("the simulator returned fewer outputs than the model has")
+        # RKNN drops constant outputs, and the rest carry no names. The run is good, but cannot be compared.
+        print("[driver] the simulator returned fewer outputs than the model has, so none is handed back")
+        return {}
     return {tensor.name: value for tensor, value in zip(job.outputs, results)}
 
 

@@ -60,6 +60,12 @@ def test_a_model_that_stays_on_the_cpu_is_not_a_pass(python):
     assert bisect_nn.run(model, "ort-qnn", python=python, options=strict).failed
 
 
+def test_a_failed_run_is_not_retried_on_the_cpu(python):
+    # The IR backend compiles, but cannot execute.
+    result = bisect_nn.run(small_conv(), "ort-qnn", python=python, options={"backend_type": "ir"})
+    assert (result.signature.stage, result.signature.code) == ("run", "EPFail")
+
+
 def test_a_backend_that_does_not_start_is_a_setup_error(python):
     with pytest.raises(ToolchainError, match=r"SetupBackend failed.*soc_model"):
         bisect_nn.run(small_conv(), "ort-qnn", python=python, options={"soc_model": 999})

@@ -1,6 +1,7 @@
 """The real rknn-toolkit2, which is too large to install on every run: pytest -m optin."""
 
 import numpy as np
+import onnx
 import pytest
 
 import bisect_nn
@@ -39,6 +40,16 @@ def test_the_quantizer_calibrates_on_the_users_samples(python):
     assert not bisect_nn.run(small_conv(), "rknn-int8", calibration={"x": x}, **options).failed
     narrow = bisect_nn.run(small_conv(), "rknn-int8", calibration={"x": x / 100}, **options)
     assert narrow.signature.kind is Kind.WRONG_NUMBERS
+
+
+@optin
+def test_outputs_are_not_compared_when_the_simulator_drops_one(python):
+    model = onnx.parser.parse_model(
+        '<ir_version: 7, opset_import: ["": 13]>'
+        "g (float[1, 3, 4, 4] x) => (int64[4] shape, float[1, 3, 4, 4] y) { shape = Shape(x) y = Relu(x) }"
+    )
+    with pytest.raises(ToolchainError, match="no verdict"):
+        bisect_nn.run(model, "rknn", python=python, compare=True)
 
 
 @optin

@@ -1,7 +1,7 @@
 """A broken setup is exit 3 with the fix, from `doctor` and from a reduction alike."""
 
+import os
 import sys
-import time
 
 import pytest
 
@@ -12,17 +12,14 @@ from tests.backends.vendor_kit import bare_python, nnbisect, reduce, small_conv
 
 
 def test_no_sdk_exits_3_within_3_seconds(tmp_path):
-    seconds = []
-    # The best of three, as other tests share the machine.
-    while len(seconds) < 3 and min(seconds, default=3) >= 3:
-        started = time.monotonic()
-        done = nnbisect(
-            FOLDER / "forum5_resnet.onnx", "--backend", "tidl", cwd=tmp_path, env={"TIDL_TOOLS_PATH": ""}
-        )
-        seconds.append(time.monotonic() - started)
+    model, before = FOLDER / "forum5_resnet.onnx", os.times()
+    done = nnbisect(model, "--backend", "tidl", cwd=tmp_path, env={"TIDL_TOOLS_PATH": ""})
+    _, _, user, system, elapsed = (late - early for early, late in zip(before, os.times(), strict=True))
     assert done.returncode == 3
     assert "edgeai-tidl-tools" in done.stderr and "TIDL_TOOLS_PATH" in done.stderr
-    assert min(seconds) < 3
+    # On a busy machine, waiting for a processor is not nnbisect's doing.
+    busy = os.getloadavg()[0] > len(os.sched_getaffinity(0))
+    assert (min(elapsed, user + system) if busy else elapsed) < 3
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from bisect_nn import InputError, Kind, ToolchainError
 from scripts.samples.builder import Builder
 from scripts.samples.forum_tidl import centernet
 from tests.backends.vendor_kit import chain, small_conv
+from tests.standins.tidl import find_python36
 
 OLD = pytest.param("8.6", marks=pytest.mark.real)
 
@@ -132,6 +133,13 @@ def test_options_reach_both_sessions_alike(install):
 def test_an_option_that_would_crash_or_blind_the_run_is_a_usage_error(install, options):
     with pytest.raises(InputError, match=next(iter(options)).rpartition(":")[2]):
         run(install(), options=options)
+
+
+@pytest.mark.real
+@pytest.mark.skipif(not find_python36(), reason="8.6 is known by its Python 3.6")
+def test_a_value_that_would_segfault_8_6_is_a_usage_error(install):
+    with pytest.raises(InputError, match=r"accuracy_level cannot be 2 in TIDL 8\.6"):
+        run(install("8.6"), options={"accuracy_level": 2})
 
 
 def test_a_denied_name_that_tidl_cannot_match_is_not_ignored(install):
