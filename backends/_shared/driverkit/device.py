@@ -138,12 +138,12 @@ class Device:
             process.follow(self._seconds(), self._show)
             if process.status is None:
                 # A frozen device does not answer this, and that is no hang of the program.
-                self._discard(self._reserve / 2)
+                self._discard(RESERVE - 1)
         except LinkDown:
             self._check_for_reboot(name)
             raise
         if process.pid is None:
-            raise Undecided("{} was not started on the device".format(name), retry=True)
+            raise Undecided("{} was not started on the device".format(name))
         if self.facts.android_abi:
             self._show_logcat(process, process.pid)
         if process.status is None:
@@ -212,7 +212,7 @@ class Device:
         precise = process.started_at.partition(".")[2].isdigit()
         lines: List[str] = []
         while True:
-            dump = self._link.shell(command, min(SHORT, self._job.seconds_left())).text
+            dump = self._link.shell(command, SHORT).text
             before, lines = (
                 lines,
                 device_logcat.lines_of_run(dump, pid, self.facts.root if precise else self.folder),

@@ -1,7 +1,6 @@
 """A broken setup is told from a broken model, and its message names the fix."""
 
 import os
-import time
 
 import pytest
 
@@ -34,14 +33,14 @@ def run(rig, monkeypatch):
 
 def test_no_sdk_exits_3_within_3_seconds(rig):
     model = rig.save(chain("Relu"))
-    # The best of a few tries, since other tests share the processor.
-    for _ in range(4):
-        started = time.monotonic()
-        done = rig.nnbisect(model, "--backend", "snpe-gpu")
-        if (seconds := time.monotonic() - started) < 3:
-            break
+    before = os.times()
+    done = rig.nnbisect(model, "--backend", "snpe-gpu")
+    after = os.times()
     assert_unusable(done, "Install the Qualcomm AI Runtime SDK", "set SNPE_ROOT")
-    assert seconds < 3
+    # While other work crowds the processors, only the time spent on one is nnbisect's own.
+    crowded = os.getloadavg()[0] > len(os.sched_getaffinity(0))
+    computing = after.children_user + after.children_system - before.children_user - before.children_system
+    assert after.elapsed - before.elapsed < 3 or (crowded and computing < 3)
 
 
 def test_doctor_runs_every_stage(rig):
