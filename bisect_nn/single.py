@@ -10,7 +10,7 @@ from pathlib import Path
 from onnx import ModelProto
 
 from bisect_nn.bundle.read import Bundle, open_bundle
-from bisect_nn.errors import InputError
+from bisect_nn.errors import InputError, ToolchainError
 from bisect_nn.failure import Outcome, Signature, Status
 from bisect_nn.graph.workspace import Workspace
 from bisect_nn.inputs import InputSpec, open_model
@@ -75,12 +75,21 @@ def replay_bundle(path: Path, config: Config, trust: bool, notify: Notify) -> Ru
         result = run_model(bundle.model, spec, config_for(bundle, config, trust), notify)
     if result.signature is None:
         return result
+    if trust and config.cmd is None and config.backend is None and bundle.backend == "cmd":
+        return _through_script(result, bundle)
     ours, theirs = (
         replace(signature, frame="", site="") for signature in (result.signature, bundle.signature)
     )
-    if trust and config.cmd is None and bundle.backend == "cmd":
-        ours, theirs = (replace(signature, cause="") for signature in (ours, theirs))
     return replace(result, same_as_bundle=ours.loose() == theirs.loose())
+
+
+def _through_script(result: RunResult, bundle: Bundle) -> RunResult:
+    """repro.sh hands on a signal, and turns most other failures into status 1, which tells them apart no more."""
+    assert result.signature is not None
+    if result.signature.code == "status 3":
+        raise ToolchainError(result.log.strip().rpartition("\n")[2])
+    signals = result.signature.signal, bundle.signature.signal
+    return replace(result, same_as_bundle=signals[0] == signals[1] if any(signals) else None)
 
 
 def config_for(bundle: Bundle, config: Config, trust: bool) -> Config:
@@ -145,5 +154,7 @@ def _options(bundle: Bundle, backend: Backend | None, config: Config, trust: boo
 
 
 def _located(word: str, bundle: Bundle) -> str:
-    word = re.sub(r"\$\{(NNBISECT_FILE\d+)\}", lambda found: os.environ.get(found[1], found[0]), word)
+    word = re.sub(
+        r"\$\{(NNBISECT_(?:FILE|WORD)\d+)\}", lambda found: os.environ.get(found[1], found[0]), word
+    )
     return re.sub(r"(?<![^=])option\d+\.?\w*$", lambda found: str(bundle.folder.absolute() / found[0]), word)

@@ -6,13 +6,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from bisect_nn.bundle.graph_text import graph_text
+from bisect_nn.bundle.mentions import without_names
 from bisect_nn.bundle.report import FailureFacts, Judging, ModelFacts, Report, ToolchainFacts
+from bisect_nn.explain.findings import Explanation
 from bisect_nn.failure import Kind, Outcome
 from bisect_nn.failure.frames import top_frame
+from bisect_nn.failure.masking import plain
 from bisect_nn.failure.outcome import MISMATCHES
 from bisect_nn.graph import walk
 from bisect_nn.graph.candidate import Candidate, Validity
+from bisect_nn.graph.text import graph_text
 from bisect_nn.graph.types import type_text
 from bisect_nn.scrub import Redactor
 from bisect_nn.toolchain.driver import DriverToolchain
@@ -35,6 +38,13 @@ class Finding:
     runs: int
     kept: Sequence[str]
     warnings: Sequence[str]
+    explanation: Explanation
+    passing: Candidate | None
+
+    @property
+    def gone(self) -> set[str]:
+        """The original's names that the model no longer has."""
+        return self.original.names() - self.model.names()
 
 
 def make_report(
@@ -69,10 +79,10 @@ def make_report(
         ),
         judging=Judging(
             stop_after=config.stop_after,
-            match=_unless_private(config.match, finding, redact),
+            match=config.match and redact.pattern(without_names(config.match, finding.gone, plain(seen.log))),
             expect_file=config.expect_file and redact(config.expect_file),
             tolerances=runner.tolerances if outcome.kind in MISMATCHES else None,
-            timeout=(config.timeout or round(seen.seconds)) if outcome.kind is Kind.HANG else None,
+            timeout=(config.timeout or max(round(seen.seconds), 1)) if outcome.kind is Kind.HANG else None,
             memory=config.memory_cap if outcome.kind is Kind.OUT_OF_MEMORY else None,
         ),
         model=model_facts(finding.model),
@@ -84,6 +94,7 @@ def make_report(
         kept=finding.kept,
         warnings=finding.warnings,
         variables=variables,
+        explanation=finding.explanation,
     )
 
 
@@ -99,9 +110,3 @@ def model_facts(model: Candidate) -> ModelFacts:
         checker=model.check[1],
         text=graph_text(model),
     )
-
-
-def _unless_private(match: str | None, finding: Finding, redact: Redactor) -> str | None:
-    """The pattern may name one of the original's nodes among its alternatives."""
-    gone = finding.original.names() - finding.model.names() if match else set()
-    return None if match is None or any(len(name) > 3 and name in match for name in gone) else redact(match)

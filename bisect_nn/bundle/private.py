@@ -5,12 +5,21 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bisect_nn.bundle.folder import OutputFolder
+from bisect_nn.explain.findings import Occurrence, Result
 from bisect_nn.failure import Outcome
 from bisect_nn.graph.candidate import Candidate
+from bisect_nn.graph.text import printable
 from bisect_nn.graph.values import write_npz
 from bisect_nn.toolchain.base import INPUTS, MODEL
 
-PARTIAL, OTHERS = "partial", "other-failures"
+PARTIAL, OTHERS, WORKAROUND = "partial", "other-failures", "workaround"
+_SEEN = {
+    Result.SAME: "fails by itself",
+    Result.PASSES: "passes by itself",
+    Result.OTHER: "fails otherwise",
+    Result.UNDECIDED: "got no verdict",
+    None: "looks alike; not run",
+}
 _WARNING = "This model has your own weights, values and names. It has not been scrubbed: do not post it.\n"
 
 
@@ -37,6 +46,11 @@ def write_name_map(folder: OutputFolder, name: str, model: Candidate) -> None:
     tables = {"nodes": renaming.nodes, "tensors": renaming.tensors, "others": renaming.others}
     content = {kind: {new: old for old, new in table.items()} for kind, table in tables.items()}
     folder.write_text(name, json.dumps(content, indent=1, ensure_ascii=False) + "\n")
+
+
+def write_places(folder: OutputFolder, name: str, places: Sequence[Occurrence]) -> None:
+    lines = [f"{_SEEN[place.result]:22}{', '.join(map(printable, place.nodes))}\n" for place in places]
+    folder.write_text(name, "".join(["Where the reduced model's pattern occurs in yours:\n\n", *lines]))
 
 
 def _write_failing(path: Path, candidate: Candidate, outcome: Outcome) -> None:

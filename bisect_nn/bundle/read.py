@@ -115,8 +115,21 @@ def _judging(table: Mapping[str, Any]) -> Judging:
         return None if table[key] is None else convert(table[key])
 
     return Judging(
-        *(entry(key, str) for key in ("stop_after", "match", "expect_file")),
-        entry("tolerances", lambda pair: (float(pair[0]), float(pair[1]))),
-        entry("timeout", float),  # type: ignore[call-arg]
-        entry("memory", int),
+        stop_after=entry("stop_after", str),
+        match=entry("match", str),
+        expect_file=entry("expect_file", str),
+        tolerances=entry("tolerances", _pair),
+        timeout=entry("timeout", _positive),
+        memory=entry("memory", lambda size: int(_positive(size))),
     )
+
+
+def _pair(given: Any) -> tuple[float, float]:
+    first, second = given
+    return float(first), float(second)
+
+
+def _positive(given: Any) -> float:
+    if not 0 < given < 1 << 60:
+        raise ValueError(f"{given!r} is not a limit")
+    return float(given)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from bisect_nn.explain.findings import Explanation
 from bisect_nn.failure import Signature
 
 FORMAT = 1
@@ -81,4 +82,5 @@ class Report:
     warnings: Sequence[str]
     variables: Mapping[str, str]
     """What repro.sh reads from the environment, and what each is for."""
+    explanation: Explanation
     format: int = FORMAT

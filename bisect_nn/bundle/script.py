@@ -10,8 +10,9 @@ from typing import Any
 
 from bisect_nn.bundle.render import render
 from bisect_nn.bundle.report import Judging
-from bisect_nn.failure import Kind, Signature
-from bisect_nn.scrub.text import is_system_path
+from bisect_nn.failure import Kind, Outcome, RuleKind, rules
+from bisect_nn.failure.masking import plain
+from bisect_nn.scrub.text import SECRET_VARIABLE, Redactor, is_system_path
 from bisect_nn.toolchain.base import Toolchain
 from bisect_nn.toolchain.driver import REQUEST, DriverToolchain
 from bisect_nn.toolchain.program import PLACEHOLDER, PLACEHOLDERS, ProgramToolchain
@@ -35,8 +36,8 @@ class Need:
 
 
 class Script:
-    def __init__(self, toolchain: Toolchain, included: Mapping[Path, str]) -> None:
-        self._toolchain, self._included = toolchain, included
+    def __init__(self, toolchain: Toolchain, included: Mapping[Path, str], redact: Redactor) -> None:
+        self._toolchain, self._included, self._redact = toolchain, included, redact
         self._needs: dict[str, Need] = {}
         self.sdk_variables: Sequence[str] = ()
         self._exports = {
@@ -49,6 +50,17 @@ class Script:
         else:
             assert isinstance(toolchain, ProgramToolchain)
             self._command = self._for_program(toolchain)
+        for name in list(filter(SECRET_VARIABLE.search, self._exports)):
+            del self._exports[name]
+            self._needs[name] = Need(name, "your own value for it")
+        self._exports = {name: self._word(value) for name, value in self._exports.items()}
+
+    @property
+    def words(self) -> list[str]:
+        """What the script repeats of the user's own command."""
+        if not isinstance(self._toolchain, ProgramToolchain):
+            return []
+        return [self._command, *(self._exports.get(name, "") for name in self._toolchain.assignments)]
 
     @property
     def variables(self) -> dict[str, str]:
@@ -65,20 +77,34 @@ class Script:
             return "".join(f"${{{text}}}" if variable else text for variable, text in self._pieces(content))
         return content
 
-    def text(self, files: Sequence[str], signature: Signature, judging: Judging) -> str:
-        exports = {name: self._word(value) for name, value in self._exports.items()}
+    def text(self, files: Sequence[str], outcome: Outcome, judging: Judging) -> str:
+        signs = self._signs(outcome, judging)
         return render(
             "repro.sh",
             needs=list(self._needs.values()),
             variables=self.variables,
-            exports=exports,
+            exports=self._exports,
             command=self._command,
             files=files,
             judging=judging,
-            signature=signature,
-            child_died=signature.kind is Kind.CHILD_DIED and isinstance(self._toolchain, ProgramToolchain),
-            log_match=signature.kind is Kind.LOG_MATCH,
+            signature=outcome.signature,
+            signs=signs,
+            unseen=outcome.kind is Kind.CHILD_DIED and outcome.observation.status == 0 and not signs,
+            driver=isinstance(self._toolchain, DriverToolchain),
         )
+
+    def _signs(self, outcome: Outcome, judging: Judging) -> list[str]:
+        """Where the toolchain exits 0, the patterns in its log that show the failure."""
+        if outcome.observation.status != 0:
+            return []
+        if outcome.kind is Kind.LOG_MATCH and judging.match:
+            return [judging.match]
+        kind = {Kind.CHILD_DIED: RuleKind.CHILD_DIED, Kind.NULL_BUILD: RuleKind.FAILURE}.get(outcome.kind)  # type: ignore[arg-type]
+        patterns = [rule.pattern for rule in self._toolchain.rules if rule.kind is kind]
+        if outcome.kind is Kind.CHILD_DIED:
+            patterns += [*rules.DEATHS.values(), rules.ASSERTION]
+        log = plain(outcome.observation.log)
+        return [pattern for pattern in patterns if re.search(pattern, log, re.MULTILINE)]
 
     def _for_driver(self, toolchain: DriverToolchain) -> str:
         self.sdk_variables = toolchain.backend.sdk_variables
@@ -128,6 +154,19 @@ class Script:
 
     def _pieces(self, word: str) -> list[tuple[bool, str]]:
         """Text and the names of variables, in turn."""
+        pieces = []
+        for variable, text in self._with_paths(word):
+            done = 0
+            for found, what in () if variable else self._redact.private_words(text):
+                number = sum(need.variable.startswith("NNBISECT_WORD") for need in self._needs.values()) + 1
+                need = Need(f"NNBISECT_WORD{number}", f"the {what} that the command names")
+                need = self._needs.setdefault(f"word {found[0]}", need)
+                pieces += [(False, text[done : found.start()]), (True, need.variable)]
+                done = found.end()
+            pieces.append((variable, text[done:]))
+        return pieces
+
+    def _with_paths(self, word: str) -> list[tuple[bool, str]]:
         flag, equals, value = word.partition("=") if word.startswith("-") else ("", "", word)
         if value.startswith("/") and os.path.exists(value) and not is_system_path(value):
             return [(False, flag + equals), (True, self._need_file(value).variable)]

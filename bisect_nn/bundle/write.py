@@ -8,11 +8,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from bisect_nn.bundle.drawing import draw
 from bisect_nn.bundle.facts import Finding, make_report
 from bisect_nn.bundle.folder import OutputFolder
+from bisect_nn.bundle.mentions import mentioned, strings_in
 from bisect_nn.bundle.render import render
 from bisect_nn.bundle.report import Report
 from bisect_nn.bundle.script import Script
+from bisect_nn.bundle.wording import wording
+from bisect_nn.explain.findings import Result
+from bisect_nn.explain.structure import removal_text
 from bisect_nn.failure import compare
 from bisect_nn.graph.values import write_npz
 from bisect_nn.scrub import Redactor
@@ -21,7 +26,7 @@ from bisect_nn.toolchain.config import DEFAULT_TIMEOUT
 from bisect_nn.toolchain.driver import REQUEST, DriverToolchain
 from bisect_nn.toolchain.runner import Runner
 
-REPORT = "report.json"
+REPORT, PASSING, PASSING_INPUTS = "report.json", "passing.onnx", "passing_inputs.npz"
 
 
 def write_bundle(
@@ -53,33 +58,54 @@ def _fill(
     run_files = sorted(path.name for path in bundle.iterdir())
 
     included = {path: f"include/{path.name}" for path in include}
-    script = Script(toolchain, included) if toolchain else None
+    script = Script(toolchain, included, redact) if toolchain else None
     options: dict[str, Any] = {}
+    typed = script.words if script else []
     if script and isinstance(toolchain, DriverToolchain):
         request = json.loads((bundle / REQUEST).read_text())
         request.update(script.portable({key: request[key] for key in ("options", "run_cmd")}))
         (bundle / REQUEST).write_text(json.dumps(request, indent=1))
         options = request["options"]
+        typed += strings_in([{key: options[key] for key in runner.config.options}, request["run_cmd"]])
         _copy({source: f"driver/{place}" for place, source in toolchain.backend.files().items()}, bundle)
     _copy(included, bundle)
 
+    kept = [
+        *finding.kept,
+        *mentioned(typed, finding.gone),
+        *(f"{file}, from a file that an option names" for file in run_files if file.startswith("option")),
+        *(f"the file {place!r}, as --include asks" for place in included.values()),
+    ]
+    finding = dataclasses.replace(finding, kept=kept)
+    if finding.passing:
+        finding.passing.save(bundle / PASSING)
+        write_npz(finding.passing.samples[0], bundle / PASSING_INPUTS)
     report = make_report(finding, runner, redact, options, script.variables if script else {})
     if report.judging.tolerances:
         write_npz(model.expected_outputs(), bundle / "expected.npz")
         _copy({Path(compare.__file__): "compare.py"}, bundle)
     log = redact(finding.outcome.observation.log)
+    page = {"report": report, "words": wording(report), "log": log, "scripted": script is not None}
+    page["drawing"] = draw(model, _culprits(finding))
     texts = {
         "toolchain.log": log,
         REPORT: json.dumps(dataclasses.asdict(report), indent=1) + "\n",
-        "report.md": render("report.md", report=report, log=log),
+        **{name: render(name, **page) for name in ("report.md", "report.html", "graph.svg")},
     }
     if script:
-        texts["repro.sh"] = script.text(run_files, report.failure.signature, report.judging)
+        texts["repro.sh"] = script.text(run_files, finding.outcome, report.judging)
     for file, text in texts.items():
         (bundle / file).write_text(text, encoding="utf-8", errors="replace")
     if script:
         (bundle / "repro.sh").chmod(0o755)
     return report
+
+
+def _culprits(finding: Finding) -> list[int]:
+    """In a minimal model, the search has tried to do without each node."""
+    needed = {e.change for e in finding.explanation.experiments if e.result is Result.PASSES}
+    index = finding.model.index
+    return [at for at in index.units if finding.minimal or removal_text(index.nodes[at]) in needed]
 
 
 def _copy(places: dict[Path, str], bundle: Path) -> None:

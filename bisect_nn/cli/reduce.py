@@ -58,14 +58,26 @@ def reduce(model: str, output: str | None, as_json: bool, quiet: bool, verbose: 
     try:
         result = bisect_nn.reduce(model, output=folder, verbosity=options.verbosity(quiet, verbose), **given)
     except bisect_nn.Interrupted as stop:
+        if stop.finished:
+            _show(stop.finished, as_json)
+            click.echo(
+                f"nnbisect: interrupted while looking for a workaround. The bundle in {stop.partial} is finished. "
+                "The same command goes on from here.",
+                err=True,
+            )
+            return _INTERRUPTED
         click.echo(
             f"nnbisect: interrupted. The best model so far ({stop.nodes:,} nodes) is in {stop.partial}; it is not "
             "scrubbed, so do not post it. The same command goes on from here.",
             err=True,
         )
         return _INTERRUPTED
+    _show(result, as_json)
+    return 0
+
+
+def _show(result: "bisect_nn.Reduction", as_json: bool) -> None:
     if as_json:
         options.print_json(result)
     else:
         options.print_text(summary(result))
-    return 0

@@ -1,9 +1,12 @@
 """The last thing that a reduction prints."""
 
+import shlex
 from collections.abc import Iterator
 
+from bisect_nn.explain.findings import Explanation, Result, Topic
 from bisect_nn.reduction.result import Reduction
 from bisect_nn.units import counted, size_text
+from bisect_nn.workaround.findings import WorkaroundSearch
 
 _SHOWN = 8
 
@@ -21,6 +24,13 @@ def _rows(result: Reduction) -> Iterator[tuple[str, str]]:
     yield "Reduced", f"{before} -> {after} in {effort}{'' if result.minimal else '; NOT minimal'}"
     yield "Failure", f"{result.failure} ({result.reproduced[0]} of {counted(result.reproduced[1], 'run')})"
     yield from _listed("To blame", [f"{culprit.op_type} {culprit.name!r}" for culprit in result.culprits])
+    if alike := [place for place in result.places[1:] if place.result is not Result.PASSES]:
+        listing = result.bundle.with_name(result.bundle.name.replace("repro", "places") + ".txt")
+        yield "", f"the same pattern is in {counted(len(alike), 'more place')}: see {listing}"
+    yield from _listed("Trigger", list(_trigger(result.explanation)))
+    yield from _listed(
+        "Elsewhere", [f"{one.toolchain}: {one.result}" for one in result.explanation.elsewhere]
+    )
     yield from _listed("Warning", list(result.warnings))
     others = [
         f"{other.summary} ({counted(other.nodes, 'node')}, in {other.folder})"
@@ -29,6 +39,33 @@ def _rows(result: Reduction) -> Iterator[tuple[str, str]]:
     yield from _listed("Also met", others)
     yield from _listed("Kept", list(result.kept) or ["none of your weights, input values or names"])
     yield "Bundle", f"{result.bundle}/ and {result.archive}"
+    if result.workaround:
+        yield from _listed("Workaround", list(_workaround(result.workaround)))
+
+
+def _trigger(found: Explanation) -> Iterator[str]:
+    """Nodes are left out: that each is needed is what minimal means."""
+    yield from (f"{limit.tensor!r} {limit}" for limit in found.limits[:3])
+    shown = [e for e in found.experiments if e.topic not in (Topic.NODE, Topic.SIZE)]
+    yield from [f"passes: {e.change}" for e in shown if e.result is Result.PASSES][:5]
+    if harmless := [e.change for e in shown if e.result is Result.SAME]:
+        yield f"still fails: {'; '.join(harmless[:4])}"
+
+
+def _workaround(search: WorkaroundSearch) -> Iterator[str]:
+    if found := search.found:
+        yield found.change
+        yield from (f"use --option {shlex.quote(f'{key}={value}')}" for key, value in found.options.items())
+        if found.model:
+            yield f"use {found.model}, which is not for posting"
+        yield f"cost: {found.cost}"
+        yield found.checked
+    elif search.tried:
+        yield f"none found; {search.notes} lists the {len(search.tried)} tried"
+    elif not search.stopped:
+        yield "none found: no kind fits this case"
+    if search.stopped:
+        yield f"the search stopped early: {search.stopped}"
 
 
 def _listed(head: str, lines: list[str]) -> Iterator[tuple[str, str]]:

@@ -5,7 +5,7 @@ import os
 import re
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +16,9 @@ from bisect_nn.bundle.facts import Finding
 from bisect_nn.bundle.folder import OutputFolder
 from bisect_nn.bundle.write import write_bundle
 from bisect_nn.errors import InputError, NnbisectError
+from bisect_nn.explain.elsewhere import also_config
+from bisect_nn.explain.places import Site
+from bisect_nn.explain.study import study
 from bisect_nn.graph import walk
 from bisect_nn.graph.candidate import Candidate, Validity
 from bisect_nn.graph.index import label
@@ -36,6 +39,7 @@ from bisect_nn.toolchain.config import Config
 from bisect_nn.toolchain.control import require_verdict
 from bisect_nn.toolchain.driver import DriverToolchain
 from bisect_nn.toolchain.runner import Runner
+from bisect_nn.workaround.offer import find_workaround
 
 Model = str | os.PathLike[str] | ModelProto
 
@@ -54,6 +58,8 @@ def reduce_model(
         workspace.evaluator.start()
         opened = open_model(model, workspace, spec, progress.note)
         runner = stack.enter_context(Runner(config, plan.jobs, progress.note))
+        for name in plan.also:
+            also_config(runner, name)  # a wrong name is an error now, and not after the search
         folder = stack.enter_context(OutputFolder(output))
         if isinstance(runner.toolchain, DriverToolchain) and runner.toolchain.backend.sdk_variables:
             require_verdict(runner.locate())  # before a large model is evaluated for nothing
@@ -72,7 +78,9 @@ def reduce_model(
         ]
         session = _Session(trials, plan, folder, Redactor(folders, config.devices), progress)
         result = session.reduce(opened.candidates(runner.static_shapes))
-        return replace(result, bytes_before=opened.size, notes=list(progress.notes))
+        result = session.work_around(replace(result, bytes_before=opened.size), opened.bare)
+        cache.mark_finished()
+        return replace(result, notes=list(progress.notes))
 
 
 def _refuse_to_overwrite(output: Path, given: Iterable[object]) -> None:
@@ -87,6 +95,7 @@ class _Session:
     ) -> None:
         self._trials, self._plan, self._folder, self._redact = trials, plan, folder, redact
         self._progress = progress
+        self._causes: list[tuple[Oracle, Sequence[Site]]] = []
 
     def reduce(self, forms: Iterable[tuple[int, Candidate]]) -> Reduction:
         with self._trials.budget.keeping_back(2):
@@ -107,11 +116,27 @@ class _Session:
         ]
         places = private.write_others(self._folder, others)
         self._folder.remove(private.PARTIAL)
-        self._trials.cache.mark_finished()
         met = [
             OtherFailure(o.summary, c.node_count, place) for (c, o), place in zip(others, places, strict=True)
         ]
         return replace(result, other_failures=met, further=further)
+
+    def work_around(self, result: Reduction, as_given: Candidate) -> Reduction:
+        """Its runs are full-size, so it comes when all else is written."""
+        self._folder.remove(private.WORKAROUND)
+        if not self._plan.workaround:
+            return result
+        oracle, sites = self._causes[0]
+        try:
+            found = find_workaround(oracle, as_given, sites, self._folder, self._progress)
+        except KeyboardInterrupt:
+            raise Interrupted(result.bundle, result.nodes_after, result) from None
+        return replace(
+            result,
+            workaround=found,
+            runs=oracle.budget.runs,
+            seconds=time.monotonic() - oracle.budget.started,
+        )
 
     def _further_causes(self, first: Oracle, result: Reduction) -> list[Reduction]:
         found, oracle = [result], first
@@ -128,7 +153,7 @@ class _Session:
             self._progress.note("the budget ran out before --all was done, so there may be more failures")
         # Those of an earlier start, and the last one if it was a cause seen before.
         for path in list(self._folder.path.iterdir()):
-            if (numbered := re.fullmatch(r"(?:repro|names)-(\d+)(?:\.zip|\.json)?", path.name)) and int(
+            if (numbered := re.fullmatch(r"(?:repro|names|places)-(\d+)(?:\.\w+)?", path.name)) and int(
                 numbered[1]
             ) > len(found):
                 self._folder.remove(path.name)
@@ -152,7 +177,15 @@ class _Session:
         convergence = Convergence(oracle, self._plan, self._progress)
         with budget.keeping_back(1):
             converged = convergence.run()
-        self._require_scrubbed(oracle, converged)
+            self._require_scrubbed(oracle, converged)
+            studied = study(
+                oracle,
+                self._redact,
+                self._progress,
+                experiment=self._plan.explain,
+                minimal=converged.minimal,
+                also=self._plan.also,
+            )
         outcome, attempts = convergence.last_check()
         finding = Finding(
             original=oracle.original,
@@ -164,10 +197,15 @@ class _Session:
             runs=budget.runs,
             kept=converged.scrubber.declaration(),
             warnings=converged.warnings,
+            explanation=studied.explanation,
+            passing=studied.passing,
         )
         name = f"repro{suffix}"
         report = write_bundle(folder, name, finding, self._trials.runner, self._redact, self._plan.include)
         private.write_name_map(folder, f"names{suffix}.json", oracle.best)
+        places = [site.described(oracle.original) for site in studied.sites]
+        private.write_places(folder, f"places{suffix}.txt", places)
+        self._causes.append((oracle, studied.sites))
         return Reduction(
             bundle=folder.path / name,
             archive=folder.path / f"{name}.zip",
@@ -180,7 +218,9 @@ class _Session:
             bytes_after=oracle.best.byte_size,
             minimal=finding.minimal,
             reproduced=finding.reproduced,
-            kept=finding.kept,
+            kept=report.kept,
+            explanation=studied.explanation,
+            places=places,
             warnings=finding.warnings,
             runs=budget.runs,
             seconds=time.monotonic() - budget.started,

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from bisect_nn.explain.findings import Explanation, Occurrence
 from bisect_nn.failure import Signature
+from bisect_nn.workaround.findings import WorkaroundSearch
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,11 @@ class Reduction:
     other_failures: Sequence[OtherFailure] = ()
     further: Sequence["Reduction"] = ()
     """With `all`, one for each other distinct failure in the model."""
+    explanation: Explanation = Explanation()  # noqa: RUF009
+    places: Sequence[Occurrence] = ()
+    """Where the pattern occurs in the original. The first is where the bundle's model came from."""
+    workaround: WorkaroundSearch | None = None
+    """None if none was looked for."""
 
     @property
     def model(self) -> Path:
@@ -55,8 +62,11 @@ class Reduction:
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C or SIGTERM during a reduction. `partial` holds the best model so far, which is not scrubbed."""
+    """Ctrl-C or SIGTERM during a reduction. `partial` holds the best model so far, which is not scrubbed.
 
-    def __init__(self, partial: Path, nodes: int) -> None:
+    If only the search for a workaround was left, `finished` is the result, and `partial` is its bundle.
+    """
+
+    def __init__(self, partial: Path, nodes: int, finished: Reduction | None = None) -> None:
         super().__init__()
-        self.partial, self.nodes = partial, nodes
+        self.partial, self.nodes, self.finished = partial, nodes, finished

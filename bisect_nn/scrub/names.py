@@ -53,6 +53,7 @@ def _named(model: ModelProto) -> Iterator[tuple[Name, str]]:
         yield Name("dimension", dim.dim_param), "dim"
     for function in model.functions:
         yield from ((Name("tensor", name), "t") for name in (*function.input, *function.output))
+        yield from ((Name("tensor", value.name), "t") for value in function.value_info)
         yield Name("op", function.name), "Op"
         yield Name("op", function.overload), "overload"
         formals = (*function.attribute, *(entry.name for entry in function.attribute_proto))

@@ -5,7 +5,7 @@ import getpass
 import os
 import re
 import socket
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from bisect_nn.failure.masking import plain
@@ -13,7 +13,9 @@ from bisect_nn.failure.masking import plain
 _SYSTEM = re.compile(r"/(?:usr|bin|sbin|lib|lib64|dev|proc|sys|system|vendor|apex|dsp|data/local/tmp)(?:/|$)")
 _SCRATCH = re.compile(r"[^\s'\"=:]*/nnb-\w+/\d+(/?)")
 _PATH = re.compile(r"(?<![\w./<>~-])~?/(?:[^\s/:'\"()\[\],;=]+/)+[^\s/:'\"()\[\],;=]*")
-_SECRET_VARIABLE = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|_KEY$|LICENSE")
+SECRET_VARIABLE = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|_KEY$|LICENSE")
+# These say nothing of anyone, and in a command they are more likely a word of the tool's.
+_COMMON = ("root", "user", "admin", "ubuntu", "debian", "runner", "localhost")
 
 
 def is_system_path(path: str) -> bool:
@@ -40,7 +42,7 @@ class Redactor:
             parts = (part for part in re.split("[@:]", address) if not part.isdigit())
             words.update(dict.fromkeys((address, *parts), "<device>"))
         secrets = (
-            value for name, value in os.environ.items() if _SECRET_VARIABLE.search(name) and len(value) > 7
+            value for name, value in os.environ.items() if SECRET_VARIABLE.search(name) and len(value) > 7
         )
         words.update(dict.fromkeys(secrets, "<secret>"))
         self._words = {word: mark for word, mark in words.items() if word}
@@ -51,6 +53,17 @@ class Redactor:
         text = _SCRATCH.sub(lambda found: "" if found[1] else ".", plain(text))
         text = _PATH.sub(self._path, self._folders.sub("/<private>", text)).replace("/<private>", "<path>")
         return self._word.sub(lambda found: self._words[found[0]], text)
+
+    def pattern(self, pattern: str) -> str:
+        """A regular expression that matches what this one did, on any machine."""
+        pattern = self._folders.sub(".*", pattern)
+        return self._word.sub(lambda found: found[0] if found[0] in _COMMON else ".*", pattern)
+
+    def private_words(self, text: str) -> Iterator[tuple[re.Match[str], str]]:
+        """Each user name, host name, device or secret in `text`, and which of those it is."""
+        for found in self._word.finditer(text):
+            if len(found[0]) > 2 and found[0] not in _COMMON and text[: found.start()][-1:] != "-":
+                yield found, self._words[found[0]].strip("<>")
 
     @staticmethod
     def _path(found: re.Match[str]) -> str:

@@ -10,7 +10,7 @@ from bisect_nn.graph import constants, walk
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.constants import Holder
 from bisect_nn.graph.edit import Edit
-from bisect_nn.graph.operands import structural_tensors
+from bisect_nn.graph.operands import is_structural, structural_tensors
 from bisect_nn.graph.synthetic import Fill, synthetic
 from bisect_nn.graph.values import Value, flatten
 
@@ -37,11 +37,15 @@ Kept = Mapping[Data, Sequence[int] | None]
 def private_data(candidate: Candidate) -> list[Data]:
     """Weights, then inputs. Shapes, axes and other small operands that give the graph its form are not data."""
     structural = structural_tensors(candidate.proto)
+    nodes = walk.all_nodes(candidate.proto)
+    direct = {name for node in nodes for at, name in enumerate(node.input) if is_structural(node, at)}
     found = []
     for at, (name, attribute, holder) in enumerate(_holders(candidate.proto)):
-        size = constants.stub(holder).size
-        if size and (attribute or name not in structural or size > _MAX_STRUCTURAL):
-            found.append(Data(at, name, size, attribute))
+        stub = constants.stub(holder)
+        # A float that only leads to a shape or a branch, such as a bias before a threshold, may be trained.
+        form = name in direct or (name in structural and stub.dtype.kind in "ib")
+        if stub.size and (attribute or not form or stub.size > _MAX_STRUCTURAL):
+            found.append(Data(at, name, stub.size, attribute))
     for name, datum in candidate.samples[0].items():
         if size := sum(value.size for _, value in flatten({name: datum})):
             found.append(Data(None, name, size))

@@ -25,7 +25,8 @@ def _expanded(content: Any) -> Any:
     if isinstance(content, list):
         return [_expanded(item) for item in content]
     if isinstance(content, str):
-        return re.sub(r"\$\{(NNBISECT_FILE\d+)\}", lambda found: os.environ.get(found.group(1), ""), content)
+        variable = r"\$\{(NNBISECT_(?:FILE|WORD)\d+)\}"
+        return re.sub(variable, lambda found: os.environ.get(found.group(1), ""), content)
     return content
 
 

@@ -1,0 +1,40 @@
+"""What the user's command and options bring into the bundle, which scrubbing the model does not reach."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from bisect_nn.failure.masking import find_names
+
+# A shorter name, such as `x` or `12`, is in most commands by chance.
+_SHORTEST = 4
+_FLAG = re.compile(r"(?<!\S)-[\w-]+|\{\w+\}|\$\{?NNBISECT_\w+\}?|\"\$work\"\S*")
+
+
+def strings_in(content: Any) -> Iterator[str]:
+    if isinstance(content, str):
+        yield content
+    elif isinstance(content, dict | list):
+        for item in content.values() if isinstance(content, dict) else content:
+            yield from strings_in(item)
+
+
+def mentioned(texts: Iterable[str], gone: Iterable[str]) -> list[str]:
+    """Declarations for the names that have left the model, but not what was run on it."""
+    text = _FLAG.sub(" ", "\n".join(texts))
+    names = find_names(text, (name for name in gone if len(name) >= _SHORTEST))
+    return [f"the name {name!r}, which the command or an option spells out" for name, _ in names]
+
+
+def without_names(pattern: str, gone: Iterable[str], log: str) -> str:
+    """A --match pattern may name one of the original's nodes among its alternatives."""
+    bare = pattern.replace("\\", "")
+    for name in sorted((n for n in gone if len(n) >= _SHORTEST and n in bare), key=lambda n: (-len(n), n)):
+        spelled = "".join(rf"\\?{re.escape(character)}" for character in name)
+        shorter = re.sub(spelled, "REMOVED", pattern)
+        try:
+            # If the scrubbed model's log needs the word, it is the toolchain's own.
+            pattern = shorter if re.search(shorter, log, re.MULTILINE) else pattern
+        except re.error:
+            continue
+    return pattern

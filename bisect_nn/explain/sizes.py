@@ -1,0 +1,80 @@
+"""Step each size down and up, to show the limits from both sides."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from bisect_nn.explain.findings import Limit, Result, Topic
+from bisect_nn.explain.lab import Change, Lab
+from bisect_nn.graph.candidate import Candidate
+from bisect_nn.graph.operands import structural_tensors
+from bisect_nn.graph.refit import Knob, Refit
+from bisect_nn.graph.text import printable
+from bisect_nn.graph.types import shape_text
+
+# A Reshape or a group count may allow only every second, fourth or eighth size.
+_STEPS = (1, 2, 4, 8)
+
+
+class Sizes:
+    ALL_RAISED = "every size of 1 raised to 2"
+
+    def __init__(self, lab: Lab) -> None:
+        self._lab, self._model = lab, lab.model
+        knobs = Refit(self._model, {}).knobs
+        self._knobs = dict(sorted(knobs.items(), key=lambda item: -item[1]))
+        self._about: dict[Change, tuple[Knob, Limit]] = {}
+        self.capped: list[Knob] = []
+        """The axes on which a larger size passes."""
+
+    def step_down(self) -> None:
+        self._run(self._stepped(self._knobs, -1), most=5)
+
+    def step_up(self) -> None:
+        """The search made every size as small as it could, which hides a fault that needs a size exactly."""
+        self.capped += self._run(self._stepped(self._knobs, 1), most=2)
+        ones = dict.fromkeys(self._axes_of_one(), 1)
+        if not ones:
+            return
+        grown = self._resized(dict.fromkeys(ones, 2))
+        together = self._lab.run([Change(Topic.SIZE, self.ALL_RAISED, grown)], most=1)
+        if [result for _, result in together] != [Result.SAME]:
+            self.capped += self._run(self._stepped(ones, 1), most=5)
+
+    def _run(self, changes: Iterator[Change], most: int) -> list[Knob]:
+        passed = [self._about[c] for c, result in self._lab.run(changes, most) if result is Result.PASSES]
+        self._lab.limits += [limit for _, limit in passed]
+        return [knob for knob, _ in passed]
+
+    def _axes_of_one(self) -> Iterator[Knob]:
+        index, structural = self._model.index, structural_tensors(self._model.proto)
+        for name in (*sorted(index.constants - structural), *index.inputs):
+            shape = self._model.reference.shape(name) or ()
+            yield from ((name, axis) for axis, size in enumerate(shape) if size == 1)
+
+    def _stepped(self, knobs: Mapping[Knob, int], sign: int) -> Iterator[Change]:
+        seen = {self._model.digest}
+        for knob, size in knobs.items():
+            # Two branches may have to agree on a size.
+            equals = [other for other in self._knobs if self._knobs[other] == size]
+            groups: list[Sequence[Knob]] = [[knob], equals] if len(equals) > 1 else [[knob]]
+            sizes = [size + sign * step for step in _STEPS if step < size or (sign > 0 and step == 1)]
+            built = (self._resized(dict.fromkeys(group, new)) for new in sizes for group in groups)
+            other = next(filter(None, built), None)
+            if other and other.digest not in seen and (limit := self._difference(other, knob[0])):
+                seen.add(other.digest)
+                text = f"{printable(limit.tensor)} of {limit.passes_at} in place of {limit.fails_at}"
+                change = Change(Topic.SIZE, text, other)
+                self._about[change] = knob, limit
+                yield change
+
+    def _resized(self, sizes: Mapping[Knob, int]) -> Candidate | None:
+        refit = Refit(self._model, sizes)
+        other = refit.edit().finish() if refit.fits else None
+        return other if other and other.digest != self._model.digest else None
+
+    def _difference(self, other: Candidate, preferred: str) -> Limit | None:
+        """A knob in a shape constant shows only in the tensors that follow."""
+        for name in (preferred, *self._model.index.inputs, *self._model.index.producer):
+            before, after = self._model.reference.shape(name), other.reference.shape(name)
+            if before is not None and after is not None and before != after:
+                return Limit(name, shape_text(before), shape_text(after))
+        return None

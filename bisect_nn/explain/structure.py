@@ -1,0 +1,91 @@
+"""Take away one node, output, operand or attribute at a time."""
+
+from collections.abc import Iterator
+
+from onnx import AttributeProto, NodeProto
+
+from bisect_nn.explain.findings import Topic
+from bisect_nn.explain.lab import Change
+from bisect_nn.graph import walk
+from bisect_nn.graph.candidate import Candidate
+from bisect_nn.graph.cut import cut
+from bisect_nn.graph.edit import Edit
+from bisect_nn.graph.index import label
+from bisect_nn.graph.refit import Refit
+from bisect_nn.graph.text import attribute_text, printable
+from bisect_nn.passes.attributes import optional_attributes, without_attributes
+from bisect_nn.passes.ports import optional_operands, without_operands, without_outputs
+
+
+def node_text(node: NodeProto) -> str:
+    return f"{printable(node.op_type)} {printable(label(node))}"
+
+
+def removal_text(node: NodeProto) -> str:
+    return f"without {node_text(node)}"
+
+
+def nodes(model: Candidate) -> Iterator[Change]:
+    units = model.index.units
+    for at in units:
+        rest = [other for other in units if other != at]
+        yield Change(Topic.NODE, removal_text(model.index.nodes[at]), cut(model, rest))
+
+
+def outputs(model: Candidate) -> Iterator[Change]:
+    for name in model.index.outputs:
+        read = ", which is also read inside" if name in model.index.consumers else ""
+        text = f"without the output {printable(name)}{read}"
+        yield Change(Topic.OUTPUT, text, without_outputs(model, {name}))
+
+
+def operands(model: Candidate) -> Iterator[Change]:
+    index = model.index
+    for at, place in optional_operands(model):
+        text = f"{node_text(index.nodes[at])} without its input {printable(index.nodes[at].input[place])}"
+        yield Change(Topic.OPERAND, text, without_operands(model, {(at, place)}))
+    for at in index.units:
+        if index.nodes[at].input[-1:] == [""]:
+            edit = Edit(model)
+            names = edit.graph.node[at].input
+            while names and not names[-1]:
+                del names[-1]
+            text = f"{node_text(index.nodes[at])} without the empty name that ends its inputs"
+            yield Change(Topic.OPERAND, text, edit.finish())
+
+
+def attributes(model: Candidate) -> Iterator[Change]:
+    """Each is left to its default. One that cannot be gets a neighbouring value."""
+    optional = optional_attributes(model)
+    for at, node in enumerate(walk.all_nodes(model.proto)):
+        for entry in () if walk.is_constant(node) else node.attribute:
+            setting = f"{printable(entry.name)}={attribute_text(entry)}"
+            key = at, entry.name
+            if key in optional and (dropped := without_attributes(model, {key})):
+                yield Change(Topic.ATTRIBUTE, f"{node_text(node)} without {setting}", dropped)
+                continue
+            for other in _neighbours(entry):
+                if changed := _with_attribute(model, at, other):
+                    text = f"{node_text(node)} with {attribute_text(other)} in place of {setting}"
+                    yield Change(Topic.ATTRIBUTE, text, changed)
+                    break
+
+
+def _neighbours(entry: AttributeProto) -> Iterator[AttributeProto]:
+    if entry.ref_attr_name or entry.name == "to":  # a type, which has experiments of its own
+        return
+    for step in (-1, 1):
+        if entry.type == AttributeProto.INT:
+            yield AttributeProto(name=entry.name, type=entry.type, i=entry.i + step)
+        elif entry.type == AttributeProto.INTS and entry.ints:
+            yield AttributeProto(name=entry.name, type=entry.type, ints=[n + step for n in entry.ints])
+
+
+def _with_attribute(model: Candidate, at: int, new: AttributeProto) -> Candidate | None:
+    edit = Edit(model)
+    entry = walk.attribute(list(walk.all_nodes(edit.proto))[at], new.name)
+    assert entry is not None
+    entry.CopyFrom(new)
+    refit = Refit(model, {}, edit=edit)
+    # Refitting sets some attributes back to what the weights imply.
+    return refit.edit().finish() if refit.fits and entry == new else None

@@ -1,0 +1,38 @@
+"""What the search for a workaround came to. It has the user's names in it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Attempt:
+    change: str
+    result: str
+
+
+@dataclass(frozen=True)
+class Workaround:
+    """The whole model passed with this."""
+
+    kind: str
+    """`output`, `deny list`, `option`, `no-op` or `rewrite`."""
+    change: str
+    cost: str
+    checked: str
+    """What was run and compared."""
+    options: Mapping[str, str]
+    """Backend options to set."""
+    model: Path | None
+    """The patched model, unless the options are all that it takes."""
+
+
+@dataclass(frozen=True)
+class WorkaroundSearch:
+    found: Workaround | None
+    tried: Sequence[Attempt]
+    """All that did not work."""
+    stopped: str
+    """Why the search ended before its ideas did, if so."""
+    notes: Path
+    """All of this as text."""
