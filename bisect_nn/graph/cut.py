@@ -1,6 +1,7 @@
 """Keep some nodes of a model and cut the rest away, changing only what the cut forces."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 
 from onnx import GraphProto, ModelProto, helper
 
@@ -53,7 +54,10 @@ def cut(candidate: Candidate, keep: Iterable[int]) -> Candidate | None:
     )
     if candidate.validity is Validity.REJECTED or result.validity >= candidate.validity:
         return result
-    return _with_looser_outputs(result, set(sinks), candidate.validity)
+    # onnx's inference and onnxruntime disagree on a few shapes, such as a pool's with `ceil_mode`. And with
+    # real sizes to go on, inference rejects the branches of an If that are meant for other sizes.
+    looser = (_loosened(result, names) for names in ({*sinks}, {*sinks, *fed}))
+    return next((option for option in looser if option.validity >= candidate.validity), None)
 
 
 def _keep_declarations(old: GraphProto, new: GraphProto, present: set[str], written: set[str]) -> None:
@@ -105,14 +109,11 @@ def _add_outputs(graph: GraphProto, names: list[str], reference: Reference) -> b
     return True
 
 
-def _with_looser_outputs(result: Candidate, sinks: set[str], needed: Validity) -> Candidate | None:
-    """onnx's inference and onnxruntime disagree on a few shapes, such as a pool's with `ceil_mode`."""
+def _loosened(result: Candidate, names: Collection[str]) -> Candidate:
+    """With no sizes declared for these inputs and outputs."""
     proto = ModelProto.FromString(result.skeleton)
-    for value in proto.graph.output:
-        if value.name in sinks:
+    for value in (*proto.graph.input, *proto.graph.output):
+        if value.name in names:
             for dim in value.type.tensor_type.shape.dim:
                 dim.Clear()
-    looser = Candidate(
-        proto, result.samples, result.workspace, result.annotated, result.renaming, result.cut_from
-    )
-    return looser if looser.validity >= needed else None
+    return replace(result, proto=proto)

@@ -180,6 +180,9 @@ class Reference:
                 graph.initializer.append(self._workspace.weights.tensor(name, datum))
             elif declared := self.type(name):
                 graph.input.append(helper.make_value_info(name, declared))
+                if isinstance(datum, Value) and kind_of(declared) == "tensor" and not shapes_inline:
+                    # With shapes to go on, inference rejects the branches that this sample does not take.
+                    graph.input[-1].type.tensor_type.ClearField("shape")
                 feeds[name] = datum
         graph.initializer.extend(index.initializers[name] for name in read if name in index.initializers)
         graph.sparse_initializer.extend(index.sparse[name] for name in read if name in index.sparse)

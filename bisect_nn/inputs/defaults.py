@@ -3,9 +3,12 @@
 from collections.abc import Iterator, Mapping
 
 from bisect_nn.errors import InputError
+from bisect_nn.graph.constants import constant_stub, constant_value
+from bisect_nn.graph.index import Index
 from bisect_nn.graph.synthetic import Fill, synthetic
-from bisect_nn.graph.types import Dim, dims_of, dtype_of, innermost, kind_of, type_text
+from bisect_nn.graph.types import Dim, dims_of, dtype_of, innermost, kind_of, static_shape, type_text
 from bisect_nn.graph.values import Datum, Sample, Shape, Value
+from bisect_nn.graph.weights import Weights
 from bisect_nn.inputs.shapes import Inputs, check_shape
 
 # Sizes to try in turn for a dynamic image side, and for any other dynamic length.
@@ -40,6 +43,20 @@ def made_up_samples(inputs: Inputs, shapes: Mapping[str, Shape], given: Sample) 
                     seen.append((plan, zeros))
                     made = {n: _datum(n, plan[n], inputs, zeros, seed) for seed, n in enumerate(missing)}
                     yield {name: given[name] if name in given else made[name] for name in inputs}
+
+
+def switch_values(index: Index, weights: Weights) -> dict[str, Value]:
+    """For each integer input that the model tests against one number, such as a sample rate: that number."""
+    found = {}
+    for node in (node for node in index.nodes if node.op_type == "Equal" and len(node.input) == 2):
+        for name, other in (node.input, node.input[::-1]):
+            shape = static_shape(index.inputs[name].type) if name in index.inputs else None
+            stub = constant_stub(index, other)
+            if shape in ((), (1,)) and stub and stub.size == 1 and stub.dtype.kind in "iu":
+                value = constant_value(index, other, weights)
+                assert value is not None and shape is not None
+                found[name] = Value.of(value.array().reshape(shape))
+    return found
 
 
 def _shape(

@@ -19,7 +19,7 @@ from bisect_nn.graph.types import kind_of, shape_text, static_shape
 from bisect_nn.graph.values import Sample, Shape, Value, flatten
 from bisect_nn.graph.workspace import Workspace
 from bisect_nn.inputs.conform import conform
-from bisect_nn.inputs.defaults import made_up_samples
+from bisect_nn.inputs.defaults import made_up_samples, switch_values
 from bisect_nn.inputs.files import Arrays, read_samples
 from bisect_nn.inputs.shapes import parse_shapes
 
@@ -102,11 +102,15 @@ class Opened:
         bare = self.bare
         if given and (missing := [name for name in self._inputs if name not in given]):
             self._note(f"no data was given for {', '.join(map(repr, missing))}, so it is made up")
-        options = made_up_samples(self._inputs, self._shapes, given)
-        sample, references = next(options), {}
-        if guessed := [name for name in self._dynamic if name not in given and name not in self._shapes]:
+        switches = {**switch_values(bare.index, bare.workspace.weights), **given}
+        starts = [switches, given] if len(switches) > len(given) else [given]
+        options = (one for start in starts for one in made_up_samples(self._inputs, self._shapes, start))
+        sample, reference = next(options), None
+        guessed = [name for name in self._dynamic if name not in given and name not in self._shapes]
+        if guessed or len(starts) > 1:
             sample, reference = self._first_that_runs(sample, options)
-            references = {0: reference} if reference else {}
+        references = {0: reference} if reference else {}
+        if guessed:
             shapes = " ".join(
                 f"{n}:{shape_text(v.shape)}" for n in guessed if isinstance(v := sample[n], Value)
             )

@@ -13,7 +13,7 @@ from collections.abc import Callable
 
 from bisect_nn.oracle import Oracle
 from bisect_nn.passes.attributes import drop_attributes
-from bisect_nn.passes.bodies import lift_bodies, reduce_inside_bodies
+from bisect_nn.passes.bodies import open_bodies
 from bisect_nn.passes.bypass import bypass_nodes
 from bisect_nn.passes.ends import trim_ends
 from bisect_nn.passes.leaves import swap_inputs_and_constants
@@ -30,8 +30,7 @@ FEWER_NODES: list[Pass] = [
     trim_ends,
     bypass_nodes,
     remove_nodes,
-    lift_bodies,
-    reduce_inside_bodies,
+    open_bodies,
 ]
 SMALLER_NODES: list[Pass] = [
     drop_calibration,

@@ -1,27 +1,25 @@
 """Get inside If, Loop and Scan nodes and local functions."""
 
-from collections.abc import Iterator
-
 from bisect_nn.graph.candidate import Candidate
-from bisect_nn.graph.wrappers import Hollow, Lift, insides
+from bisect_nn.graph.hollow import Hollow
+from bisect_nn.graph.wrappers import Lift, insides
 from bisect_nn.oracle import Oracle
 from bisect_nn.search import minimise
 
 
-def lift_bodies(oracle: Oracle) -> None:
-    """Lifts one body at most, so that the search for nodes can start over on what it held."""
+def open_bodies(oracle: Oracle) -> None:
+    """Lifts one body at most, so that the other passes can start over on what it held."""
     base = oracle.best
-    oracle.offer(Lift(base, at, which).finish() for at, which in _bodies(base))
+    lifted = [one for at, which in _bodies(base) if (one := Lift(base, at, which).finish())]
+    # The branch that the sample takes comes first, as only there are the values real.
+    if oracle.offer(sorted(lifted, key=lambda one: bool(one.unrunnable()))):
+        return
+    # The wrappers are needed. Hollowing one keeps them all, and their order.
+    for turn in range(len(_bodies(base))):
+        hollow = Hollow(oracle.best, *_bodies(oracle.best)[turn])
+        minimise(hollow.index.units, oracle.asker(hollow.keep))
 
 
-def reduce_inside_bodies(oracle: Oracle) -> None:
-    """For when the wrapper is needed. Hollowing one body keeps the wrappers and their order."""
-    for turn in range(len(list(_bodies(oracle.best)))):
-        for at, which in list(_bodies(oracle.best))[turn : turn + 1]:
-            hollow = Hollow(oracle.best, at, which)
-            minimise(hollow.index.units, oracle.asker(hollow.keep))
-
-
-def _bodies(base: Candidate) -> Iterator[tuple[int, int]]:
-    for at in base.index.units:
-        yield from ((at, which) for which in range(len(insides(base.proto, base.index.nodes[at]))))
+def _bodies(base: Candidate) -> list[tuple[int, int]]:
+    index = base.index
+    return [(at, which) for at in index.units for which in range(len(insides(base.proto, index.nodes[at])))]

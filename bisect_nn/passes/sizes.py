@@ -10,6 +10,8 @@ from bisect_nn.search import first, least, minimise
 Sizes = dict[Knob, int]
 
 _FLOORS = (1, 2, 3, 4, 5, 7, 8, 16, 32, 64)
+_MULTIPLES = (1, 2, 3, 4, 8, 16, 32)
+_SMALL = 4
 _MAX_KNOBS = 64
 
 
@@ -76,11 +78,15 @@ def _bisect(oracle: Oracle, resize: _Resizer, sizes: Sizes, group: list[Knob]) -
     high = max(sizes[knob] for knob in group)
 
     def at(size: int) -> Sizes:
-        return {**sizes, **{knob: min(size, sizes[knob]) for knob in group}}
+        """Rounded down where the model needs a multiple of something."""
+        rounded = (size - size % step for step in _MULTIPLES if step <= size)
+        options = [{**sizes, **{knob: min(near, sizes[knob]) for knob in group}} for near in rounded]
+        return next((option for option in options if resize(option)), options[0])
 
-    # Limits tend to lie at powers of two.
+    # Once one size is at a limit on their product, all are, which one run shows. Limits like powers of two.
     powers = [2**exponent + extra for exponent in range(high.bit_length() - 1, 0, -1) for extra in (0, 1)]
-    return at(least(1, high, oracle.asker(lambda size: resize(at(size))), guesses=[1, *powers]))
+    guesses = [1, high - 1, *powers] if high <= _SMALL else [high - 1, *powers]
+    return at(least(1, high, oracle.asker(lambda size: resize(at(size))), guesses))
 
 
 def _crop_from_the_end(oracle: Oracle) -> None:

@@ -24,17 +24,20 @@ _ELSEWHERE = 0.08
 _NAMED, _OP_NAMED = 3.0, 1.0
 _MAX_BRANCHES = 3
 _MAX_FAN = 12
+_FEW = 6
 
 Pattern = tuple[int, ...]
 
 
 def question_suspects(oracle: Oracle) -> None:
-    if _question(oracle, Groups(oracle.best.index)):
+    _question(oracle, Groups(oracle.best.index))
+    groups = Groups(oracle.best.index)
+    # With many anchors left the fault is not a local one, and taking the groups apart would not show it.
+    if groups.satellites and len(groups.anchors) <= _FEW:
         _question(oracle, Groups(oracle.best.index, together=False))
 
 
-def _question(oracle: Oracle, groups: Groups) -> bool:
-    """Returns whether the nodes were grouped."""
+def _question(oracle: Oracle, groups: Groups) -> None:
     base, anchors = oracle.best, groups.anchors
     if len(anchors) > 1:
         suspects = list(_suspects(base, groups, hints_in(oracle.best_outcome, base.index)))
@@ -42,7 +45,6 @@ def _question(oracle: Oracle, groups: Groups) -> bool:
             lambda ranks: cut(base, groups.members(anchors[r] for r in ranks))
         )
         home_in(range(len(anchors)), suspects, _ELSEWHERE, ask)
-    return bool(groups.satellites)
 
 
 def _suspects(base: Candidate, groups: Groups, hints: Hints) -> Iterator[Suspect]:

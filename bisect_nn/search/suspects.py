@@ -8,7 +8,7 @@ failed is ever returned: wrong weights cost runs, never the result.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -20,8 +20,10 @@ Place = frozenset[int]
 _SHARE = 0.42
 # A place that holds this much of the weight is probed alone: if it fails, the search is over.
 _FAVOURITE = 0.25
+# The lightest places wait for a later probe. They are many, and would make every probe a large one.
+_WORTHWHILE = 0.85
 # Stop when the suspects together weigh less than this much of "none of them".
-_GIVE_UP = 0.6
+_GIVE_UP = 0.05
 # Another failure may be hiding ours, so it clears suspects only in part.
 _DOUBT = 0.15
 _MAX_UNKNOWN = 6
@@ -56,7 +58,8 @@ class _Belief:
             return favourite
         probe: set[int] = set()
         covered = 0.0
-        for place in sorted(weights, key=lambda place: (max(place), len(place))):
+        worthwhile = _heaviest(weights, max(_WORTHWHILE * (total - elsewhere), 1.5 * _SHARE * total))
+        for place in sorted(worthwhile, key=lambda place: (max(place), len(place))):
             if len(probe) + len(place - probe) < len(self.kept):
                 probe |= place
                 covered += weights[place]
@@ -82,6 +85,14 @@ class _Belief:
         while probe := belief.probe():
             yield probe
             belief = belief.after(probe, Answer.PASSES)
+
+
+def _heaviest(weights: Mapping[Place, float], wanted: float) -> Iterator[Place]:
+    for place in sorted(weights, key=weights.__getitem__, reverse=True):
+        yield place
+        wanted -= weights[place]
+        if wanted <= 0:
+            return
 
 
 def home_in(items: Iterable[int], suspects: Sequence[Suspect], elsewhere: float, ask: Ask[Place]) -> Place:

@@ -19,7 +19,9 @@ def nodes(model):
             for attribute in node.attribute:
                 yield from walk(attribute.g.node)
 
-    return [*walk(model.graph.node), *(node for function in model.functions for node in walk(function.node))]
+    found = list(walk(model.graph.node))
+    called = [function for function in model.functions if any(node.op_type == function.name for node in found)]
+    return found + [node for function in called for node in walk(function.node)]
 
 
 def ops(model):
