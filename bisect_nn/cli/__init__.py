@@ -1,19 +1,23 @@
 """The `nnbisect` command. Each subcommand imports what it needs only when it runs."""
 
 import errno
+import os
 import signal
 import sys
+import traceback
 from typing import NoReturn
 
 import click
 
 from bisect_nn.cli.reduce import reduce
+from bisect_nn.cli.regress import regress
 from bisect_nn.cli.single import replay, run
 from bisect_nn.cli.toolchains import backends, doctor
+from bisect_nn.cli.versions import versions
 from bisect_nn.errors import InputError, NnbisectError, ToolchainError
 from bisect_nn.version import __version__
 
-COMMANDS = [run, replay, backends, doctor]
+COMMANDS = [run, replay, backends, doctor, regress, versions]
 
 INTERRUPTED = 130
 
@@ -43,6 +47,12 @@ def main() -> NoReturn:
         )
         place = f" ({error.filename})" if error.filename else ""
         _fail(f"{error.strerror or error}{place}.{advice if full else ''}", ToolchainError.exit_status)
+    except MemoryError:
+        _fail("out of memory. The same command goes on where it stopped.", ToolchainError.exit_status)
+    except Exception:
+        # Python's own status for this is 1, which a script would take for a verdict on the model.
+        traceback.print_exc()
+        _fail("this is a bug in nnbisect. Please report it with the lines above.", os.EX_SOFTWARE)
 
 
 def _dispatch(words: list[str]) -> int:

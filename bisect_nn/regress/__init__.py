@@ -1,0 +1,1 @@
+"""`nnbisect regress`: run a suite of models on several toolchains, against a stored baseline."""

@@ -1,0 +1,31 @@
+"""summary.md and index.html."""
+
+from functools import cache
+from urllib.parse import quote
+
+import jinja2
+
+from bisect_nn.bundle.render import code_span, make_environment
+from bisect_nn.progress import for_terminal
+from bisect_nn.regress.reports import layout
+from bisect_nn.regress.states import State
+from bisect_nn.regress.summary import Summary
+
+
+def page(name: str, summary: Summary) -> str:
+    values = {"rows": layout.rows(summary), "unexplained": layout.unexplained(summary), "states": list(State)}
+    return _environment().get_template(f"{name}.j2").render(summary=summary, **values)
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = make_environment(__package__)
+    environment.filters.update(
+        label=layout.label,
+        shrinkage=layout.shrinkage,
+        visible=for_terminal,
+        link=quote,
+        # In a Markdown table a bar ends the cell, even inside a code span.
+        cell=lambda text: code_span(text).replace("|", "\\|"),
+    )
+    return environment

@@ -1,0 +1,157 @@
+"""The releases to choose among: those on this machine, or those of a package, installed as they are needed."""
+
+import functools
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import InvalidName, canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from bisect_nn.environments import environment
+from bisect_nn.errors import InputError, ToolchainError
+from bisect_nn.toolchain.config import Config
+
+# What a release cannot have known to ask for: an extension built for numpy 1 does not load beside numpy 2.
+_HINDSIGHT = ("numpy<2",)
+_LISTING_TIMEOUT = 300
+
+
+@dataclass(frozen=True)
+class Release:
+    name: str
+    setups: Callable[[], Iterator[Config]]
+    """Ways to run it. The next is tried only if this one is unusable. Raises if it cannot be installed."""
+
+
+def listed(config: Config, pythons: Sequence[str], sdks: Sequence[str]) -> list[Release]:
+    """One interpreter may serve many SDKs, or the other way round. Two lists go in pairs."""
+    count = max(len(pythons), len(sdks))
+    if count < 2:
+        raise InputError(
+            "name the releases in order, good one first, with --python or --sdk for each; "
+            "or use --package NAME --good A --bad B."
+        )
+    if 1 < min(len(pythons), len(sdks)) < count:
+        raise InputError(f"{len(pythons)} --python and {len(sdks)} --sdk do not make pairs.")
+    releases = []
+    for at in range(count):
+        python, sdk = (given[min(at, len(given) - 1)] if given else None for given in (pythons, sdks))
+        own = _using(config, python, sdk)
+        releases.append(
+            Release((sdks if len(sdks) == count else pythons)[at], functools.partial(iter, [own]))
+        )
+    return releases
+
+
+def published(
+    config: Config, package: str, good: str, bad: str, extra: Sequence[str], base: str | None, sdk: str | None
+) -> list[Release]:
+    """From `good` to `bad`, which may be the older one: then the search is for a fix."""
+    try:
+        canonicalize_name(package, validate=True)
+        for requirement in extra:
+            Requirement(requirement)
+        ends = Version(good), Version(bad)
+    except InvalidName:
+        raise InputError(f"--package takes a name alone, such as onnxruntime, not {package!r}.") from None
+    except InvalidRequirement:
+        raise InputError(f"--with takes a requirement such as 'numpy<2', not {requirement!r}.") from None
+    except InvalidVersion:
+        raise InputError(
+            f"--good and --bad take releases such as 1.18.1, not {good!r} and {bad!r}."
+        ) from None
+    if ends[0] == ends[1]:
+        raise InputError("--good and --bad are the same release.")
+    _using(config, sys.executable, sdk)  # a mistake in --cmd should show before anything is installed
+    python = _interpreter(base, config) if base else sys.executable
+    known = _versions(package, python, any(end.is_prerelease for end in ends))
+    for flag, end in zip(("--good", "--bad"), ends, strict=True):
+        if end not in known:
+            raise InputError(
+                f"{flag}: pip offers no {package} {end} for this Python. It offers {', '.join(map(str, known))}. "
+                "For older releases, name an older interpreter with --python."
+            )
+
+    def setups(version: Version) -> Iterator[Config]:
+        wanted = [f"{package}=={version}", *extra]
+        yield _using(config, str(environment(wanted, base=python)), sdk)
+        # Drivers need numpy, which not every package brings along.
+        for more in (["numpy"], _HINDSIGHT):
+            if not set(more) <= set(extra) and (more is _HINDSIGHT or not _has_numpy(wanted, python)):
+                yield _using(config, str(environment([*wanted, *more], base=python)), sdk)
+
+    between = sorted((one for one in known if min(ends) <= one <= max(ends)), reverse=ends[0] > ends[1])
+    return [Release(f"{package} {version}", functools.partial(setups, version)) for version in between]
+
+
+def _has_numpy(wanted: Sequence[str], python: str) -> bool:
+    return any(environment(wanted, base=python).parent.parent.glob("lib/*/site-packages/numpy"))
+
+
+def _using(config: Config, python: str | None, sdk: str | None) -> Config:
+    if config.cmd is None:
+        return replace(config, python=python, sdk=sdk)
+    places = {"sdk": config.path(sdk)} if sdk else {}
+    if python:
+        path = _interpreter(python, config)
+        places.update(python=path, bin=os.path.dirname(path))
+    used = set(re.findall(r"\{(python|bin|sdk)\}", config.cmd))
+    if not used or not used <= set(places):
+        raise InputError(
+            "--cmd must say where the release goes: {python} or {bin} with --python or --package, and {sdk} "
+            "with --sdk. For example: --cmd '{bin}/tool {model}'."
+        )
+    try:
+        words = shlex.split(config.cmd)
+    except ValueError as error:
+        raise InputError(f"cannot split --cmd into words: {str(error).lower()}.") from None
+    filled = (re.sub(r"\{(python|bin|sdk)\}", lambda found: places[found[1]], word) for word in words)
+    return replace(config, cmd=shlex.join(filled))
+
+
+def _interpreter(given: str, config: Config) -> str:
+    inside = os.path.join(config.path(given), "bin", "python")
+    return (
+        inside
+        if os.path.isfile(inside)
+        else (None if "/" in given else shutil.which(given)) or config.path(given)
+    )
+
+
+def _versions(package: str, python: str, prereleases: bool) -> list[Version]:
+    """Through pip, so that the user's index, proxy and credentials apply, as they do to installing."""
+
+    def pip(interpreter: str, *words: str) -> subprocess.CompletedProcess[str]:
+        argv = [interpreter, "-m", "pip", "--disable-pip-version-check", "--no-input", *words]
+        try:
+            return subprocess.run(
+                argv, capture_output=True, text=True, errors="replace", timeout=_LISTING_TIMEOUT
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise ToolchainError(
+                f"cannot list the releases of {package} with {interpreter}: {error}"
+            ) from None
+
+    words = "index", "versions", package, *(["--pre"] if prereleases else [])
+    done = pip(python, *words)
+    if "No module named pip" in done.stderr or "unknown command" in done.stderr:
+        done = pip(str(environment(["pip>=21.2"], base=python)), *words)
+    if not (found := re.search(r"^Available versions: (.+)$", done.stdout, re.MULTILINE)):
+        said = " ".join(done.stderr.strip().splitlines()[-1:])
+        raise ToolchainError(
+            f"pip lists no releases of {package}. Check the name, and pip's index. It said: {said}"
+        )
+    versions = []
+    for text in found[1].split(","):
+        try:
+            versions.append(Version(text))
+        except InvalidVersion:
+            continue  # it cannot be put in order
+    return sorted(versions)
