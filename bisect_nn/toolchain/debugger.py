@@ -19,8 +19,18 @@ def debugged(command: Command) -> Command:
     """The log gains a backtrace. The status is the same as without gdb."""
     hidden = [f"{name}={command.env[name]}" for name in _HIDDEN if name in command.env]
     env = {name: value for name, value in command.env.items() if name not in _HIDDEN}
-    # No symbol server is asked, and no debug information is read: that alone would take seconds.
+    # No symbol server is asked, and no separate debug file is read: that alone would take seconds. With
+    # --readnever, gdb would skip the unwind tables too, and every frame after the first would be a guess.
     env.update(DEBUGINFOD_URLS="", SHELL="/bin/sh")
-    flags = ["-q", "-batch", "-nx", "--readnever", "-iex", "set auto-load off", "-x", str(_SCRIPT)]
+    flags = [
+        "-q",
+        "-batch",
+        "-nx",
+        "-iex",
+        "set auto-load off",
+        "-iex",
+        "set debug-file-directory /nonexistent",
+    ]
+    flags += ["-x", str(_SCRIPT)]
     argv = [gdb() or "gdb", *flags, "--args", shutil.which("env") or "env", *hidden, *command.argv]
     return replace(command, argv=argv, env=env, timeout=command.timeout * 2 + 30)

@@ -40,7 +40,8 @@ def _print_frames() -> None:
             break
         if frame is None:
             break
-    print("\n".join(lines), flush=True)
+    # This runs inside a command whose output is captured, and that would swallow a print.
+    os.write(1, "\n".join([*lines, ""]).encode())
 
 
 def _follow() -> int:
