@@ -13,6 +13,8 @@ from bisect_nn.failure.outcome import Kind, Outcome, Signature, Status
 from bisect_nn.failure.rules import Rule, RuleKind
 
 _CRASHES = {getattr(signal, name).value for name in rules.DEATHS}
+# A batch scheduler or a shutdown signals the toolchain too. Stored as a failure, that would mislead a resumed run.
+_SENT_FROM_OUTSIDE = (-signal.SIGTERM, -signal.SIGINT, -signal.SIGHUP, 128 + signal.SIGTERM)
 _MAX_ERROR_LINES = 200
 _MAX_LINE = 4000
 # What a shell, Python or the driver adds after the program's own last words.
@@ -71,14 +73,22 @@ class _Reading:
         seen = self._seen
         if event := seen.last("setup_error"):
             return Outcome(Status.SETUP, seen, str(event["message"]))
-        if event := seen.last("undecided"):
-            return Outcome(Status.UNDECIDED, seen, str(event["message"]), retry=bool(event.get("retry")))
-        if self._status == 0 and seen.last("finished") and not seen.last("null_build"):
+        undecided = seen.last("undecided")
+        if undecided and undecided.get("retry"):
+            return Outcome(Status.UNDECIDED, seen, str(undecided["message"]), retry=True)
+        if self._status == 0 and seen.last("finished") and not (undecided or seen.last("null_build")):
             return None
         for rule, hit in self._hits(RuleKind.SETUP):
+            if rule.yields_to_crash and (self._stopped() or self._death()):
+                continue
             return Outcome(Status.SETUP, seen, f"{self._around(hit).rstrip('.')}. {rule.fix}".strip())
+        # After the setup rules: a backend that did not start is the reason why nothing was offloaded.
+        if undecided:
+            return Outcome(Status.UNDECIDED, seen, str(undecided["message"]))
         for rule, hit in self._hits(RuleKind.UNDECIDED):
             return Outcome(Status.UNDECIDED, seen, self._around(hit), retry=rule.retry)
+        if self._status in _SENT_FROM_OUTSIDE and not self._stopped():
+            return Outcome(Status.UNDECIDED, seen, "the toolchain was told to stop by another process")
         return None
 
     def _stopped(self) -> Outcome | None:
@@ -92,8 +102,8 @@ class _Reading:
     def _death(self) -> Outcome | None:
         own = _signal_name(self._status)
         child = next((name for name, pattern in rules.DEATHS.items() if self._search(pattern)), "")
-        if (orphan := self._seen.last("orphan")) and orphan["signal"] in _CRASHES:
-            child = child or _signal_name(-orphan["signal"])
+        orphans = (event["signal"] for event in self._seen.events if event.get("event") == "orphan")
+        child = child or next((_signal_name(-number) for number in orphans if number in _CRASHES), "")
         reported = next((self._around(hit) for _, hit in self._hits(RuleKind.CHILD_DIED)), "")
         # glibc's words for a failed assert come just before SIGABRT, whoever then hides the status.
         if not own and not child and self._search(r"^\S+: \S+:\d+: .*Assertion `.*' failed\.$"):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 
-_COLOURS = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]|\x1b\][^\x07\n]*\x07")
+_COLOURS = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*\x07")
 # Error codes and source lines tell failures apart, so their digits stay.
 _KEPT = re.compile(
     r"((?i:\b(?:error[ _]?)?code|\berrno|\berror|\bstatus|\bsignal)(?:\]? ?[:=] ?| )-?(?:0x[0-9a-fA-F]{1,8}|\d+)\b"
@@ -13,6 +13,15 @@ _FOLDERS = re.compile(r"(?<![\w.#])(?:\.{0,2}/[^\s/:'\"()]+)+/")
 _NUMBERS = re.compile(
     r"\b0x[0-9a-fA-F]+\b|\b(?=[a-f]*\d)[0-9a-f]{8,}\b|(?<![A-Za-z\d])-?\d+(?:[.x]\d+)*(?:e[-+]?\d+)?(?:[mun]?s\b)?"
 )
+_VOLATILE = re.compile(
+    r"\b[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\b"
+    r"|\b(?:tmp[a-z\d_]{8}|tmp\.[A-Za-z\d]{6,}|nnb-[a-z\d_]{8})\b"
+    # Dates and times, with the letters that change overnight: glog's, ISO's and those of `date`.
+    r"|\b[EFWI]\d{4,8}(?= \d\d:)|\b\d{4}-\d\d-\d\dT[\d:.]+Z?|\b\d\d?:\d\d(?::\d\d)? ?[AP]M\b"
+    r"|\b(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? +)?(?:\d+ )?(?:Jan|Feb|Mar|Apr|May|Ju[nl]|Aug|Sep|Oct|Nov|Dec) +\d+"
+)
+# A name that the toolchain made up itself, such as `tmp_12`, once its number is masked.
+_NUMBERED = re.compile(r"\b\w+_#\w*")
 _GLUED = re.compile(r"[\w./-]*#[\w./#-]*")
 _LISTS = re.compile(r"#(?:[\s,;:]+#)+")
 _BRACKETS = re.compile(r"([\[{(])[#,?\s]*([\]})])")
@@ -41,11 +50,12 @@ def mask(text: str, names: Collection[str]) -> str:
     for pattern in found:
         if "/" in pattern.pattern or "\n" in pattern.pattern:
             text = pattern.sub("#", text)
-    pieces = _KEPT.split(_FOLDERS.sub("", text[: 4 * _MAX_LINE]))
+    pieces = _KEPT.split(_VOLATILE.sub("#", _FOLDERS.sub("", text[: 4 * _MAX_LINE])))
     for at in range(0, len(pieces), 2):
         piece = pieces[at]
         for pattern in found:
             piece = pattern.sub("#", piece)
         piece = _NUMBERS.sub("\0", _GLUED.sub("#", piece)).replace("\0", "#")
+        piece = _NUMBERED.sub("#", piece)
         pieces[at] = _BRACKETS.sub(r"\1#\2", _LISTS.sub("#", re.sub(r"#[-/.:T#]*#", "#", piece)))
     return " ".join("".join(pieces).split())[:_MAX_LINE]

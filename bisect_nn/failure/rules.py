@@ -19,6 +19,8 @@ class Rule:
     pattern: str
     fix: str = ""
     retry: bool = False
+    yields_to_crash: bool = False
+    """Toolchains print such lines about optional parts too, and then go on to crash or hang."""
 
 
 BUILT_IN = (
@@ -26,16 +28,21 @@ BUILT_IN = (
         RuleKind.SETUP,
         r"error while loading shared libraries: .*|^ImportError: .*cannot open shared object file.*",
         "Add the library's folder to LD_LIBRARY_PATH.",
+        yields_to_crash=True,
     ),
     Rule(
         RuleKind.SETUP,
         r"^ModuleNotFoundError: No module named .*|^\S*python[\d.]*: (?:No module named|can't open file) .*",
         "Install it in the toolchain's environment, or name the right interpreter.",
+        yields_to_crash=True,
     ),
     Rule(
         RuleKind.SETUP,
-        r"^\S+: (?:line )?\d+: \S+: (?:command )?not found$|bad interpreter: .*|^/usr/bin/env: .*No such file.*",
+        # Only at the end of the log: a compiler that finds no `dot` to draw its graph with carries on.
+        r"(?:^\S+: (?:line )?\d+: \S+: (?:command )?not found$|bad interpreter: .*|^/usr/bin/env: .*No such file.*)"
+        r"(?=(?:\n\[driver\].*)*\s*\Z)",
         "Install the program, or put it on PATH.",
+        yields_to_crash=True,
     ),
     Rule(
         RuleKind.SETUP,
@@ -75,6 +82,7 @@ _WORDS = {
 # How shells, Python, Android and gdb report that a process died.
 DEATHS = {
     name: rf"^(?:Fatal Python error: |\S.*: +(?:line \d+: +)?\d+ +)?{words}(?: \(core dumped\)| {{2,}}\S.*)? *$"
+    rf"|^\S.*: line \d+: +\d+ {words}"
     rf"|Fatal signal \d+ \({name}\)|died with <Signals\.{name}|(?:killed by|received) signal {name}\b"
     for name, words in _WORDS.items()
 }

@@ -68,6 +68,7 @@ class Sandbox:
         return Finished(**{**reply, "ending": Ending(reply["ending"])})
 
     def close(self) -> None:
+        self._send(False)  # closing the pipe says nothing while a fork of this process still holds it
         for pipe in (self._warden.stdin, self._warden.stdout):
             with contextlib.suppress(OSError):
                 if pipe:

@@ -15,7 +15,7 @@ class BoundedLog:
         self._notable = notable
         self._head = bytearray()
         self._tail = bytearray()
-        self._kept: dict[str, None] = {}
+        self._kept: dict[str, str] = {}
         self._room = NOTABLE
         self._dropped = 0
 
@@ -32,13 +32,15 @@ class BoundedLog:
     def text(self) -> str:
         gap = ""
         if self._dropped:
-            lines = [f"[... {self._dropped} bytes left out, but for these lines ...]", *self._kept, "[...]"]
-            gap = "\n" + "\n".join(lines) + "\n"
+            notice = f"[... {self._dropped} bytes left out, but for these lines ...]"
+            gap = "\n".join(["", notice, *self._kept.values(), "[...]", ""])
         return (self._head + gap.encode() + self._tail).decode(errors="replace")
 
     def _sift(self, text: str) -> None:
         if self._room <= 0:
             return
+        # Patterns take quadratic time on a line without end.
+        text = "\n".join(dict.fromkeys(line[:_LINE] for line in text.replace("\r", "\n").split("\n")))
         starts = {
             text.rfind("\n", 0, hit.start()) + 1
             for pattern in self._notable
@@ -46,6 +48,7 @@ class BoundedLog:
         }
         for start in sorted(starts):
             line = text[start : start + _LINE].partition("\n")[0]
-            if self._room > 0 and line not in self._kept:
-                self._kept[line] = None
+            # Lines that differ only in a counter would use up the room before the one that matters.
+            if self._room > 0 and (form := re.sub(r"\d+", "", line)) not in self._kept:
+                self._kept[form] = line
                 self._room -= len(line) + 1

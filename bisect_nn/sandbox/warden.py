@@ -4,13 +4,15 @@ It is a process of its own for three reasons. It outlives a killed nnbisect, see
 kills what is running. It adopts orphans without adopting those of a program that embeds nnbisect. And
 it forks while small and free of threads, which is both quick and safe.
 
-Each line on stdin is a Command, or `null` to cancel the one that is running.
+Each line on stdin is a Command, `null` to cancel the one that is running, or `false` to end.
 """
 
 import contextlib
 import dataclasses
+import errno
 import json
 import os
+import re
 import resource
 import select
 import signal
@@ -27,7 +29,7 @@ from bisect_nn.sandbox import tree
 from bisect_nn.sandbox.command import Command, Ending, Finished
 from bisect_nn.sandbox.log import BoundedLog
 
-_MEMORY_POLL = 0.05
+_MEMORY_POLL, _SLOWEST_POLL = 0.05, 0.5
 _KILL_PATIENCE = 10.0
 
 
@@ -52,7 +54,9 @@ class Inbox:
         if self.closed:
             return None
         line, _, self._pending = self._pending.partition(b"\n")
-        return json.loads(line)
+        message = json.loads(line)
+        self.closed = message is False
+        return message or None
 
 
 class Run:
@@ -61,9 +65,11 @@ class Run:
         self._log = BoundedLog(command.notable)
         self._orphan_signals: list[int] = []
         self._started = time.monotonic()
+        # Given no arguments, pexpect splits the program's path into words.
+        program, *arguments = command.argv
         self._child = pexpect.spawn(
-            command.argv[0],
-            list(command.argv[1:]),
+            program if arguments else re.sub(r"(\W)", r"\\\1", program),
+            arguments,
             cwd=command.cwd,
             env=dict(command.env),
             dimensions=(24, 500),
@@ -76,6 +82,7 @@ class Run:
     def finish(self) -> Finished:
         ending = self._watch()
         seconds = time.monotonic() - self._started
+        self._reap()  # a dead child that the command never waited for is adopted only now
         orphan_signals = list(self._orphan_signals)
         if ending in (Ending.TIMEOUT, Ending.CANCELLED):
             tree.signal_group(self._child.pid or 0, signal.SIGTERM)
@@ -109,7 +116,8 @@ class Run:
             if now >= next_poll:
                 if tree.exceeds(self._command.memory):
                     return Ending.MEMORY
-                next_poll = time.monotonic() + _MEMORY_POLL
+                # Listing the processes of a crowded build machine must not take a core of its own.
+                next_poll = now + min(max(_MEMORY_POLL, 20 * (time.monotonic() - now)), _SLOWEST_POLL)
             self._wait(next_poll - now, [0])
 
     def _wait(self, seconds: float, also: list[int]) -> None:
@@ -144,7 +152,7 @@ class Run:
                 self._child.isalive()  # pexpect must be the one to collect its own child
                 continue
             os.waitpid(dead.si_pid, 0)
-            if dead.si_code != os.CLD_EXITED:
+            if dead.si_code != os.CLD_EXITED and dead.si_status not in self._orphan_signals:
                 self._orphan_signals.append(dead.si_status)
 
     def _clean_up(self) -> None:
@@ -153,6 +161,15 @@ class Run:
             subprocess.run(
                 self._command.cleanup, env=self._command.env, stdin=null, stdout=null, stderr=null, timeout=60
             )
+
+
+def _why_not_started(program: str, error: Exception) -> str:
+    reason, number = str(error), getattr(error, "errno", None)
+    if number == errno.ENOEXEC:
+        reason = "it is built for another machine, or is a script with no #! line"
+    elif number == errno.ENOENT and os.path.isfile(program):
+        reason = "the interpreter in its first line is missing, or it has Windows line ends"
+    return f"cannot start {program}: {reason}"
 
 
 def _confine() -> None:
@@ -188,7 +205,7 @@ def serve(scratch: Path) -> None:
             try:
                 run = Run(Command(**request), inbox, wakeup)
             except (pexpect.ExceptionPexpect, OSError, ValueError) as error:
-                finished = Finished(Ending.NOT_STARTED, 127, f"cannot start {request['argv'][0]}: {error}", 0)
+                finished = Finished(Ending.NOT_STARTED, 127, _why_not_started(request["argv"][0], error), 0)
             else:
                 finished = run.finish()
             print(json.dumps(dataclasses.asdict(finished)), flush=True)
