@@ -88,7 +88,7 @@ def make_report(
         model=model_facts(finding.model),
         host=f"{platform.system()} {platform.machine()}, {' '.join(platform.libc_ver())}".rstrip(", "),
         original_nodes=finding.original.node_count,
-        original_valid=finding.original.validity is not Validity.REJECTED,
+        original_valid=finding.original.validity is Validity.VALID,
         minimal=finding.minimal,
         runs=finding.runs,
         kept=finding.kept,

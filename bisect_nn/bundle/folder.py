@@ -37,6 +37,11 @@ class OutputFolder:
             raise InputError(
                 f"another nnbisect is using {path}. Wait for it, or choose another with -o."
             ) from None
+        except OSError as error:
+            self._lock.close()
+            raise InputError(
+                f"cannot lock {path}: {error.strerror}. Choose a local folder with -o."
+            ) from None
         self.remove(_STAGING)
 
     def __enter__(self) -> "OutputFolder":
@@ -56,7 +61,7 @@ class OutputFolder:
         new, old, target = staging / f"new-{name}", staging / f"old-{name}", self.path / name
         try:
             yield new
-            if target.is_dir():
+            if target.is_dir() or (new.is_dir() and os.path.lexists(target)):
                 target.rename(old)
             new.replace(target)
         finally:

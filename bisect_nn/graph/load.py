@@ -1,6 +1,6 @@
 """Read a model file into a skeleton, leaving its weights where they are."""
 
-import math
+import itertools
 import mmap
 import warnings
 from dataclasses import dataclass
@@ -8,13 +8,15 @@ from pathlib import Path
 
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import GraphProto, ModelProto, TensorProto, helper
+from onnx import GraphProto, ModelProto, TensorProto
 
 from bisect_nn.errors import InputError
 from bisect_nn.graph import limits, walk, wire
-from bisect_nn.graph.sniff import mistaken_for_model
+from bisect_nn.graph.index import Index
+from bisect_nn.graph.sniff import mistaken_for_model, text_format
 from bisect_nn.graph.spans import File, Span
-from bisect_nn.graph.weights import LARGE, OUTSIDE, Weights, data_field, stowage
+from bisect_nn.graph.tensor_data import link_data
+from bisect_nn.graph.weights import LARGE, Weights, data_field
 
 
 @dataclass(frozen=True)
@@ -39,12 +41,11 @@ def load_model(path: Path, weights: Weights) -> Loaded:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     if what := mistaken_for_model(path, head):
         raise InputError(f"{path} {what}")
-    form = onnx.serialization.registry.get_format_from_file_extension(path.suffix.lower())
-    binary = form in (None, "protobuf") or head.startswith(b"\x08")
-    source = file if binary else weights.spill(_from_text(file, str(form)))
+    form = text_format(path, head)
+    source = weights.spill(_from_text(file, form)) if form else file
     proto = _skeleton(path, source, weights)
     _check_structure(path, proto)
-    outside = _link_external_data(path, proto, weights)
+    outside = link_data(path, proto, weights)
     return Loaded(proto, None if outside else source.whole(), file.size + sum(data.size for data in outside))
 
 
@@ -106,63 +107,14 @@ def _check_structure(path: Path, proto: ModelProto) -> None:
         raise InputError(f"{path} names no opset: it is probably cut off. Export or download it again.")
     if _depth(proto.graph) > limits.MAX_NESTING:
         raise InputError(f"{path} nests bodies more than {limits.MAX_NESTING} deep.")
-    for node in walk.all_nodes(proto):
-        if any(isinstance(name, bytes) for name in (node.name, node.op_type, *node.input, *node.output)):
-            raise InputError(f"{path} has a name that is not UTF-8, which ONNX requires: it may be corrupt.")
+    names = itertools.chain(
+        (name for n in walk.all_nodes(proto) for name in (n.name, n.op_type, n.domain, *n.input, *n.output)),
+        (name for graph in walk.all_graphs(proto) for name in walk.defined_in(graph)),
+    )
+    if any(isinstance(name, bytes) for name in names):
+        raise InputError(f"{path} has a name that is not UTF-8, which ONNX requires: it may be corrupt.")
+    Index(proto.graph).units  # noqa: B018 (refuses a cycle, before gigabytes of external data are read)
 
 
 def _depth(graph: GraphProto) -> int:
     return max((1 + _depth(body) for node in graph.node for body in walk.bodies(node)), default=0)
-
-
-def _link_external_data(path: Path, proto: ModelProto, weights: Weights) -> list[File]:
-    files: dict[str, File] = {}
-    linked: list[tuple[TensorProto, Span]] = []
-    for tensor in walk.all_tensors(proto):
-        if tensor.data_type not in helper.get_all_tensor_dtypes() or min(tensor.dims, default=0) < 0:
-            raise InputError(f"tensor {tensor.name!r} has an unknown type or a negative size.")
-        size = math.prod(tensor.dims) * helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
-        if size > limits.MAX_TENSOR_BYTES:
-            limit = limits.MAX_TENSOR_BYTES >> 30
-            raise InputError(f"tensor {tensor.name!r} claims {size:,} bytes, over the limit of {limit} GiB.")
-        place = stowage(tensor)
-        if tensor.data_location != TensorProto.EXTERNAL or (place and place[0] in weights):
-            continue
-        entries = {entry.key: entry.value for entry in tensor.external_data}
-        location = entries.get("location", "")
-        if location not in files:
-            files[location] = _external_file(path, location)
-        file = files[location]
-        try:
-            offset = int(entries.get("offset") or 0)
-            length = int(entries.get("length") or min(size, file.size - offset))
-        except ValueError:
-            offset = length = -1
-        if min(offset, length) < 0 or offset + length > file.size:
-            raise InputError(
-                f"external data {file.path} is cut off: tensor {tensor.name!r} lies past its end."
-            )
-        linked.append((tensor, Span(file, offset, length)))
-    # Only now, so that a missing file is reported before gigabytes are read.
-    for tensor, span in linked:
-        weights.stow(tensor, span, span.digest()[:32], OUTSIDE)
-    return list(files.values())
-
-
-def _external_file(model: Path, location: str) -> File:
-    folder = model.absolute().parent
-    relative = Path(location.replace("\\", "/"))
-    target = folder / relative
-    # A download cache links both the model and its data into one folder elsewhere.
-    homes = (folder.resolve(), model.resolve().parent)
-    if "\0" in location or relative.is_absolute() or not any(map(target.resolve().is_relative_to, homes)):
-        raise InputError(
-            f"external data {location!r} points outside the model's folder. Put it beside {model}."
-        )
-    if not target.is_file():
-        raise InputError(f"external data {location!r} is missing. Put it beside {model}.")
-    file = File(target)
-    with file.open() as stream:
-        if stream.read(23) == b"version https://git-lfs":
-            raise InputError(f"external data {target} is a Git LFS pointer. Run `git lfs pull`.")
-    return file

@@ -6,7 +6,7 @@ from onnx import ModelProto, TensorProto
 
 from bisect_nn.graph import wire
 from bisect_nn.graph.spans import Span
-from bisect_nn.graph.weights import MARK, OUTSIDE, Weights, stowage
+from bisect_nn.graph.weights import MARK, OUTSIDE, Weights, states_location, stowage
 
 _PROTOBUF_LIMIT = (1 << 31) - 1
 _PAGE = 4096
@@ -46,10 +46,21 @@ class Layout:
             return [self._skeleton[start:end]]
         key, field = place
         content = tensor.raw_data if key == MARK else self._weights[key]
+        stated = states_location(tensor)
         for name in ("external_data", "data_location", "raw_data"):
             tensor.ClearField(name)
         if field != OUTSIDE and not (self._all_outside and field == wire.RAW_DATA):
-            return [tensor.SerializeToString(), wire.header(field, len(content)), content]
+            if stated:
+                tensor.data_location = TensorProto.DEFAULT
+            # protobuf writes fields in the order of their numbers, so the data goes back where it was.
+            before = TensorProto()
+            before.CopyFrom(tensor)
+            before.DiscardUnknownFields()
+            for later, _ in tensor.ListFields():
+                if later.number > field:
+                    before.ClearField(later.name)  # type: ignore[arg-type]
+            rest, at = tensor.SerializeToString(), before.ByteSize()
+            return [rest[:at], wire.header(field, len(content)), content, rest[at:]]
         # Runtimes map external data, which needs whole pages.
         padding = -self._data_size % (_PAGE if len(content) > _PAGE else 16)
         offset = self._data_size + padding

@@ -1,6 +1,9 @@
-"""Name the kinds of file that get mistaken for ONNX models."""
+"""Tell what a file is: a model in one of ONNX's formats, or something that gets mistaken for one."""
 
+import re
 from pathlib import Path
+
+from onnx import serialization
 
 _EXPORT = "Give nnbisect the ONNX model that it was made from, or export one."
 _BY_SUFFIX = {
@@ -12,6 +15,19 @@ _BY_SUFFIX = {
     ".rknn": "a compiled RKNN model",
     ".ort": "a model in onnxruntime's own format",
 }
+_TEXT_STARTS = {
+    "textproto": rb"ir_version *:",
+    "json": rb'\{\s*"ir_?[vV]ersion"',
+    "onnxtxt": rb"<\s*ir_version",
+}
+
+
+def text_format(path: Path, head: bytes) -> str | None:
+    """onnx's name for the format, from the first bytes and then the file's name. None for binary."""
+    text = head.lstrip(b"\xef\xbb\xbf \t\r\n")
+    by_content = next((form for form, start in _TEXT_STARTS.items() if re.match(start, text)), None)
+    form = by_content or serialization.registry.get_format_from_file_extension(path.suffix.lower())
+    return None if form == "protobuf" or head.startswith(b"\x08") else form
 
 
 def mistaken_for_model(path: Path, head: bytes) -> str | None:

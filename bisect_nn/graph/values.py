@@ -45,7 +45,7 @@ class Value:
         elif self.dtype.kind == "O":
             content = hashlib.sha256(repr(self.array().tolist()).encode()).hexdigest()
         else:
-            content = hashlib.sha256(self.array().tobytes()).hexdigest()
+            content = hashlib.sha256(bytes_of(self.array())).hexdigest()
         return f"{self.dtype.name}{self.shape}{content}"
 
 
@@ -61,6 +61,11 @@ def flatten(sample: Sample) -> Iterator[tuple[str, Value]]:
             yield name, datum
         else:
             yield from ((f"{name}[{at}]", item) for at, item in enumerate(datum or ()))
+
+
+def bytes_of(array: Array) -> memoryview:
+    """Without a copy, where the array is in one piece."""
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
 
 def is_native(dtype: np.dtype[Any]) -> bool:

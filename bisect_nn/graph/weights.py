@@ -7,26 +7,32 @@ to mean data that it need not look for.
 
 import hashlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from bisect_nn.graph import wire
 from bisect_nn.graph.spans import File, Span
-from bisect_nn.graph.values import Array, Value, is_native
+from bisect_nn.graph.values import Array, Value, bytes_of, is_native
 
 LARGE = 1024
 MARK = "#nnbisect:"
 OUTSIDE = 0
 """In place of a field number: the user's model has this tensor as external data."""
-_FIXED_WIDTH = (OUTSIDE, wire.RAW_DATA, 4, 10)
+_FLOAT_FIELDS = {"float32": 4, "float64": 10}
 
 
 def stowage(tensor: TensorProto) -> tuple[str, int] | None:
     """The key of a tensor's data and the field that it belongs in, unless the tensor is as it will be saved."""
-    if len(tensor.external_data) == 2 and tensor.external_data[0].value.startswith(MARK):
+    if len(tensor.external_data) >= 2 and tensor.external_data[0].value.startswith(MARK):
         return tensor.external_data[0].value, int(tensor.external_data[1].value)
     return None
+
+
+def states_location(tensor: TensorProto) -> bool:
+    """Whether a stowed tensor spelled out its default `data_location`, as onnx.load leaves one."""
+    return len(tensor.external_data) > 2
 
 
 def _mark(tensor: TensorProto, key: str, field: int) -> None:
@@ -62,8 +68,10 @@ class Weights:
             _mark(tensor, MARK, OUTSIDE)
             return
         self._spans.setdefault(MARK + identity, span)
-        tensor.data_location = TensorProto.EXTERNAL
         _mark(tensor, MARK + identity, field)
+        if field != OUTSIDE and tensor.HasField("data_location"):
+            tensor.external_data.add(key="stated")
+        tensor.data_location = TensorProto.EXTERNAL
 
     def array(self, tensor: TensorProto) -> Array:
         """Where it can, this maps the file, so that a small slice of a large tensor costs little."""
@@ -72,7 +80,7 @@ class Weights:
             return numpy_helper.to_array(tensor)
         span, field = self._spans[place[0]], place[1]
         dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type)
-        if field in _FIXED_WIDTH and is_native(dtype):
+        if _stored_as_is(dtype, field):
             with span.file.open() as file:
                 return np.memmap(file, dtype, "r", span.offset, tuple(tensor.dims))
         whole = TensorProto(dims=tensor.dims, data_type=tensor.data_type)
@@ -88,6 +96,12 @@ class Weights:
             self.stow(tensor, value.data, value.digest[-64:-32], field)
             return tensor
         array = value.array()
+        if _stored_as_is(value.dtype, field) and array.nbytes >= LARGE:
+            # By way of protobuf, a tensor of a gigabyte would take four.
+            tensor = TensorProto(name=name, data_type=data_type, dims=value.shape)
+            file = self.spill(bytes_of(array))
+            self.stow(tensor, file.whole(), file.path.name, field)
+            return tensor
         typed = field not in (OUTSIDE, wire.RAW_DATA) and data_type != TensorProto.STRING
         tensor = (
             helper.make_tensor(name, data_type, value.shape, array.ravel())
@@ -117,6 +131,12 @@ def data_field(buffer: wire.Buffer, at: int, end: int) -> tuple[int, int, int, i
     """The field of a serialised tensor that holds its data, if exactly one does."""
     found = [field for field in wire.fields(buffer, at, end) if field[0] in wire.DATA_FIELDS]
     return found[0] if len(found) == 1 else None
+
+
+def _stored_as_is(dtype: np.dtype[Any], field: int) -> bool:
+    """Whether this field holds the very bytes that numpy does."""
+    plain = is_native(dtype) and dtype.kind != "O"
+    return plain and (field in (OUTSIDE, wire.RAW_DATA) or _FLOAT_FIELDS.get(dtype.name) == field)
 
 
 def _field_of(tensor: TensorProto) -> int:

@@ -61,7 +61,12 @@ def _unstacked(arrays: Arrays, inputs: Inputs, shapes: Mapping[str, Shape]) -> l
     return []
 
 
+def _finite(array: Array) -> int:
+    return int(np.isfinite(array).sum())
+
+
 def _cast(array: Array, wanted: np.dtype[Any] | None, what: str, notify: Callable[[str], None]) -> Array:
+    array = array.astype(array.dtype.newbyteorder("=")) if array.dtype.byteorder == ">" else array
     have = array.dtype
     if wanted is None or have == wanted:
         return array
@@ -73,7 +78,7 @@ def _cast(array: Array, wanted: np.dtype[Any] | None, what: str, notify: Callabl
         with np.errstate(all="ignore"):
             cast = array.astype(wanted)
         # Rounding a float is expected. Anything else that changes a value is a mistake.
-        if "float" in wanted.name or np.array_equal(cast, array):
+        if np.array_equal(cast, array) or ("float" in wanted.name and _finite(cast) == _finite(array)):
             notify(f"{what} is {have.name}; cast to {wanted.name}, which the model takes")
             return cast
     raise InputError(

@@ -54,15 +54,17 @@ def _read(
     suffix = path.suffix.lower()
     if not head:
         raise InputError(f"{path} is empty.")
-    if head.startswith(b"PK"):
+    if suffix == ".raw" or (suffix == ".bin" and not head.startswith((b"PK\3\4", b"\x93NUMPY"))):
+        name = _only_input(path, inputs)
+        yield {name: read_raw(path, inputs[name], shapes.get(name), notify)}
+    elif head.startswith(b"version ") and path.stat().st_size < 1024 and b"git-lfs" in path.read_bytes():
+        raise InputError(f"{path} is a Git LFS pointer, not the data. Run `git lfs pull`.")
+    elif head.startswith((b"PK\3\4", b"PK\5\6")):
         yield _npz(path, inputs)
     elif head.startswith(b"\x93NUMPY"):
         yield {_only_input(path, inputs): _npy_file(path)}
     elif suffix == ".pb":
         yield _test_data([path], inputs)
-    elif suffix in (".raw", ".bin"):
-        name = _only_input(path, inputs)
-        yield {name: read_raw(path, inputs[name], shapes.get(name), notify)}
     elif head.startswith(b"\x80") or suffix in (".pkl", ".pickle"):
         raise InputError(f"{path} is a pickle, which nnbisect never opens. Save the arrays with numpy.savez.")
     elif suffix in (".npz", ".npy"):
@@ -145,7 +147,7 @@ def _test_data(files: list[Path], inputs: Inputs) -> Arrays:
     """A tensor goes to the input of its name, or else to the one at its file's number."""
     sample: Arrays = {}
     for file in files:
-        number = int(found[0]) if (found := re.search(r"\d+$", file.stem)) else 0
+        number = int(found[1]) if (found := re.fullmatch(r"input_(\d+)", file.stem)) else 0
         if number >= len(inputs):
             raise InputError(f"{file} is one input too many. {expectations(inputs)}")
         name = list(inputs)[number]
@@ -159,6 +161,8 @@ def _test_data(files: list[Path], inputs: Inputs) -> Arrays:
                     tensor = TensorProto.FromString(file.read_bytes())
                     if tensor.data_location == TensorProto.EXTERNAL:
                         raise ValueError("its data is in another file")
+                    if tensor.name not in inputs and not found:
+                        name = _only_input(file, inputs)
                     sample[tensor.name if tensor.name in inputs else name] = numpy_helper.to_array(tensor)
         except (DecodeError, ValueError, TypeError, KeyError) as error:
             raise InputError(f"{file} is not an ONNX tensor file: {error}") from None

@@ -14,6 +14,7 @@ from bisect_nn.graph.types import dims_of, dtype_of, type_text
 from bisect_nn.graph.values import Array, Shape
 from bisect_nn.inputs.shapes import Inputs, expectations
 from bisect_nn.tomlfile import read_text
+from bisect_nn.units import counted
 
 _MAX_LIST_BYTES = 64 << 20
 
@@ -22,8 +23,11 @@ def read_input_list(
     path: Path, inputs: Inputs, shapes: Mapping[str, Shape], notify: Callable[[str], None]
 ) -> Iterator[dict[str, Array]]:
     """One sample a line. Lines that start with `#` or `%` name outputs, and are skipped."""
-    text = read_text(path) if path.stat().st_size <= _MAX_LIST_BYTES else "\0"
-    if "\0" in text:
+    try:
+        text = read_text(path) if path.stat().st_size <= _MAX_LIST_BYTES else None
+    except InputError:
+        text = None
+    if text is None or "\0" in text:
         raise InputError(f"{path} is not an .npz, .npy, .pb or .raw file, or an input list in UTF-8.")
     for number, line in enumerate(text.splitlines(), 1):
         if (line := line.strip()) and line[0] not in "#%":
@@ -39,7 +43,7 @@ def _entries(line: str, inputs: Inputs, where: str) -> dict[str, str]:
         files = [line] if len(inputs) == 1 else line.split()
         if len(files) != len(inputs):
             raise InputError(
-                f"{where} has {len(files)} files. Write each as name:=file. {expectations(inputs)}"
+                f"{where} has {counted(len(files), 'file')}. Write each as name:=file. {expectations(inputs)}"
             )
         return dict(zip(inputs, files, strict=True))
     # Splitting at the model's own names lets both names and paths hold spaces.

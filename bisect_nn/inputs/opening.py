@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto
+from google.protobuf.message import EncodeError
+from onnx import ModelProto, TensorProto
 
 from bisect_nn.errors import InputError
+from bisect_nn.graph import walk
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.edit import frozen
 from bisect_nn.graph.evaluator import EvaluationError
@@ -142,17 +144,23 @@ class Opened:
         return whole
 
 
+def _serialized(model: ModelProto) -> bytes:
+    advice = "Pass the path of its file instead."
+    if any(tensor.data_location == TensorProto.EXTERNAL for tensor in walk.all_tensors(model)):
+        raise InputError(f"the model's external data is not loaded. {advice}")
+    try:
+        return model.SerializeToString()
+    except (ValueError, EncodeError):
+        raise InputError(f"the model is over protobuf's limit of 2 GB. {advice}") from None
+
+
 def open_model(
     model: str | os.PathLike[str] | ModelProto,
     workspace: Workspace,
     spec: InputSpec,
     notify: Callable[[str], None] = lambda _: None,
 ) -> Opened:
-    path = (
-        workspace.weights.spill(model.SerializeToString()).path
-        if isinstance(model, ModelProto)
-        else Path(model)
-    )
+    path = workspace.weights.spill(_serialized(model)).path if isinstance(model, ModelProto) else Path(model)
     loaded = load_model(path, workspace.weights)
     bare = Candidate(loaded.proto, ({},), workspace, verbatim=loaded.verbatim)
     if not bare.index.units:

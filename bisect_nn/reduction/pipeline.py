@@ -102,7 +102,7 @@ class _Session:
             oracle = establish(self._trials, forms, self._progress)
         self._progress.say(f"the original fails: {oracle.baseline.summary}")
         self._folder.write_text("original.log", oracle.baseline.observation.log)
-        if oracle.original.validity is Validity.REJECTED:
+        if oracle.original.validity is not Validity.VALID:
             self._progress.note(
                 f"onnx.checker rejects the model, which may be the cause: {oracle.original.check[1]}"
             )
