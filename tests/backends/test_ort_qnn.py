@@ -30,7 +30,13 @@ def test_ppocr_cls_reduces_to_the_op_that_htp_lacks(python, tmp_path):
 
 
 def test_ppocr_det_reduces_to_a_node_that_does_not_fit_on_chip(python, tmp_path):
-    options = {"python": python, "input_shapes": {"x": [1, 3, 960, 960]}, "stop_after": "compile"}
+    # The limit on runs cuts short the search for the exact size, which is slow and not the point here.
+    options = {
+        "python": python,
+        "input_shapes": {"x": [1, 3, 960, 960]},
+        "stop_after": "compile",
+        "max_runs": 35,
+    }
     result = reduce(fetch("ppocr_det"), "ort-qnn", tmp_path, options={**SM8650, "vtcm_mb": 1}, **options)
     assert result.nodes_after == 1
     assert "not sufficiently tiled to fit in TCM" in result.failure
