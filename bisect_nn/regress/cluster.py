@@ -23,6 +23,10 @@ _CONNECT_TIMEOUT, _POLL = 20, 1
 _BYTES_IN_FLIGHT = 2 << 30
 
 
+class _NoWorkerError(ToolchainError):
+    """Unlike the loss of the scheduler, this leaves the other toolchains their workers."""
+
+
 class ClusterPool:
     def __init__(self, address: str, workspace: Workspace) -> None:
         try:
@@ -88,7 +92,7 @@ class ClusterPool:
     def _workers(self, toolchain: ToolchainEntry | None = None) -> dict[str, Any]:
         """Those that can run it."""
         try:
-            # From 2025.3 on, only five workers are listed unless all are asked for.
+            # Only a few workers are listed unless all are asked for.
             known = self._client.scheduler_info(n_workers=-1)["workers"]
         except (OSError, KeyError, RuntimeError) as error:
             raise ToolchainError(f"the Dask scheduler was lost ({error}). Run again to go on.") from None
@@ -105,7 +109,7 @@ class ClusterPool:
         while not self._workers(toolchain):
             if time.monotonic() > deadline:
                 needs = ",".join(f"{key}={amount}" for key, amount in toolchain.resources.items())
-                raise ToolchainError(
+                raise _NoWorkerError(
                     f"the cluster has no worker for {toolchain.name}. "
                     f"Start one with: dask worker ADDRESS {f'--resources {needs}' if needs else ''}".rstrip()
                 )
@@ -136,10 +140,21 @@ class ClusterPool:
     ) -> Iterator[tuple[int, Any]]:
         """Results or exceptions. Only a few jobs are sent ahead, so memory does not grow with the suite."""
         flying: dict[Any, tuple[int, int]] = {}
+        lost: dict[str, Exception] = {}
         window = 2 * self.reductions_at_once()
 
         def land() -> Iterator[tuple[int, Any]]:
-            for future in self._finished({one: jobs[at].toolchain for one, (at, _) in flying.items()}):
+            pending = {future: jobs[at].toolchain for future, (at, _) in flying.items()}
+            try:
+                done = self._finished(pending)
+            except _NoWorkerError as error:
+                name = next(iter(pending.values())).name
+                lost[name] = error
+                for future in (future for future, toolchain in pending.items() if toolchain.name == name):
+                    future.cancel()
+                    yield flying.pop(future)[0], error
+                return
+            for future in done:
                 try:
                     result = future.result()
                 except Exception as error:
@@ -150,6 +165,9 @@ class ClusterPool:
         for at in sorted(range(len(jobs)), key=lambda at: jobs[at].model.name):
             while len(flying) >= window or sum(size for _, size in flying.values()) > _BYTES_IN_FLIGHT:
                 yield from land()
+            if jobs[at].toolchain.name in lost:
+                yield at, lost[jobs[at].toolchain.name]
+                continue
             try:
                 model, files = pack(jobs[at].model, self._workspace)
             except (InputError, OSError) as error:

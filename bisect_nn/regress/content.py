@@ -51,8 +51,8 @@ def identify(entry: ModelEntry, workspace: Workspace) -> Model:
             samples = [[[(k, v.digest) for k, v in flatten(one)] for one in kind] for kind in model.data]
             key = hashlib.sha256(repr((files, sorted(entry.shapes), samples)).encode()).hexdigest()
             return Model(entry, key, model.bare.node_count, model.size)
-    except (InputError, OSError) as error:
-        return Model(entry, f"unreadable {entry.name}", problem=str(error))
+    except Exception as error:  # whatever one model does to the reader, the others still run
+        return Model(entry, f"unreadable {entry.name}", problem=str(error) or repr(error))
 
 
 def pack(entry: ModelEntry, workspace: Workspace) -> tuple[ModelEntry, Files]:

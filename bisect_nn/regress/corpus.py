@@ -42,6 +42,8 @@ class Corpus:
         """One sentence on how the repro does there."""
         repro, present = self.repro(cause), self.toolchain(cause.toolchain)
         assert repro is not None
+        if (version, config) == (self.health[present.name].version, pinned(present.config)):
+            return "the toolchain has the same version and settings as when the model last passed"
         old = replace(present, config=replace(config, device_wait=0))
         health = self.pool.check(old)
         if health.problem or health.version != version:

@@ -78,7 +78,7 @@ class _Night:
         working = {name: state for name, state in health.items() if not state.problem}
         baselines = {name for name in working if not store.has_baseline(name)}
         corpus = Corpus(suite, folder.path.absolute(), self._pool, working)
-        stored = store.causes()
+        stored = [cause for cause in store.causes() if corpus.repro(cause)]
         replays = corpus.replay(stored)
         causes = [after_replay(cause, replays.get(cause.id), store.night) for cause in stored]
 

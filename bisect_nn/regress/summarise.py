@@ -172,7 +172,7 @@ def _cause(cause: Cause, cells: Sequence[CellSummary], found: Findings, corpus: 
 
 def _notes(cause: Cause, replay: Verdict | None, has_repro: bool, came_back: bool) -> Iterator[str]:
     if not has_repro:
-        yield f"not reduced: {cause.problem}" if cause.problem else "its bundle has been removed"
+        yield f"not reduced: {cause.problem}"
         return
     if cause.fixed is not None:
         yield f"the repro passes since {cause.fixed or 'the toolchain changed'}"

@@ -93,7 +93,7 @@ class Triage:
             facts = hashlib.sha256(facts.encode()).hexdigest()
             name = f"{label.strip('-').lower()}-{facts[:6]}"
             # A model may fail in the same way again after its first repro was fixed.
-            if name not in self.causes or not self._corpus.repro(self.causes[name]):
+            if name not in self.causes:
                 return Cause(
                     name, result.key[1], self._store.night, result.verdict, result.name, one.model.nodes
                 )

@@ -1,0 +1,65 @@
+import json
+import shutil
+import subprocess
+from xml.dom import minidom
+
+import pytest
+
+from tests.regress.lab import Lab
+
+NAME = "<b>a|`b`&\x1b[2J"
+ERROR = "error: \x00\x07\x0b ]]> \uffff <img src=x> \u00e9"
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    lab = Lab(tmp_path_factory.mktemp("reports"), **{NAME: "Sin"}, fine="Abs", known="Cos", changed="Tan")
+    lab.release("1", {"Cos": "segv", "Tan": "segv"})
+    lab.night()
+    lab.release("2", {"Sin": ERROR, "Cos": "segv", "Tan": "error: other"})
+    with lab.start("--no-reduce") as run:
+        lab.printed = run.communicate()
+    assert run.returncode == 1, lab.printed
+    return lab
+
+
+def test_junit_parses_and_fails_only_what_is_new_or_changed(lab):
+    document = minidom.parse(str(lab.out / "junit.xml"))
+    cases = document.getElementsByTagName("testcase")
+    failed = [failure for case in cases for failure in case.getElementsByTagName("failure")]
+    assert [failure.getAttribute("type") for failure in failed] == ["new failure", "changed failure"]
+    assert "\\x07\\x0b ]]> \\uffff <img src=x> \u00e9" in failed[0].firstChild.data
+    counts = [
+        document.documentElement.getAttribute(key) for key in ("tests", "failures", "errors", "skipped")
+    ]
+    assert counts == ["4", "2", "0", "1"]
+
+
+def test_the_summaries_keep_names_as_text(lab):
+    summary = json.loads((lab.out / "summary.json").read_text())
+    assert (summary["format"], summary["exit_status"], summary["counts"]["new failure"]) == (1, 1, 1)
+    assert summary["cells"][0]["model"] == f"models/{NAME}.onnx"
+    assert "| `` models/<b>a\\|`b`& [2J.onnx `` | **new failure** |" in (lab.out / "summary.md").read_text()
+    assert "changed failure" in lab.printed[0]
+    assert not {"\x1b", "\x07"} & set("".join(lab.printed))
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+def test_a_browser_finds_the_table_and_no_markup_from_names_or_logs(lab, tmp_path):
+    flags = [
+        "--headless",
+        "--no-sandbox",
+        "--disable-background-networking",
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+    ]
+    argv = [
+        "chromium",
+        *flags,
+        f"--user-data-dir={tmp_path}",
+        "--dump-dom",
+        (lab.out / "index.html").as_uri(),
+    ]
+    page = subprocess.run(argv, capture_output=True, text=True, timeout=120).stdout
+    assert page.count('<th scope="row">') == 4
+    assert "&lt;img src=x&gt;" in page
+    assert not any(mark in page for mark in ("<img", "<script", "<b>a", "http://", "https://"))
