@@ -61,6 +61,7 @@ def make_report(
     signature = replace(outcome.signature, cause=redact(outcome.signature.cause), frame=top_frame(backtrace))
     # A library call is one word, and is shown as it is.
     commands = [argv[0] if len(argv) == 1 else shlex.join(map(redact, argv)) for argv in seen.commands]
+    begun = (str(event.get("name")) for event in seen.events if event.get("event") == "stage")
     return Report(
         nnbisect=__version__,
         failure=FailureFacts(
@@ -72,7 +73,7 @@ def make_report(
             version=redact(seen.version),
             commands=[redact(command) for command in commands],
             options=options,
-            stages=backend.stages if backend else (),
+            stages=[redact(stage) for stage in dict.fromkeys(begun) if stage != "setup"],
             device=config.devices[0].partition(":")[0] if config.devices else "",
             container=bool(config.container),
             offloaded=seen.offloaded,

@@ -31,6 +31,7 @@ class ToolchainFacts:
     options: Mapping[str, Any] = field(default_factory=dict)
     """For this model, as the driver got them."""
     stages: Sequence[str] = ()
+    """Those that the failing run began."""
     device: str = ""
     """`adb` or `ssh`, never which one."""
     container: bool = False

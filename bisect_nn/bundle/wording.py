@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bisect_nn.bundle.report import Report
-from bisect_nn.explain.findings import Result, Topic
+from bisect_nn.explain.findings import Experiment, Result, Topic
 from bisect_nn.graph.text import printable
 from bisect_nn.units import counted, size_text
 
 _NAMED_OPS = 5
-_CONCLUSIONS = {Result.PASSES: "needed", Result.SAME: "not needed", Result.OTHER: "unclear"}
 
 
 @dataclass(frozen=True)
@@ -36,10 +35,7 @@ class Wording:
 
 def wording(report: Report) -> Wording:
     found, model = report.explanation, report.model
-    rows = [
-        Row(e.topic.value, e.change, e.result.value, _conclusion(e.topic, e.result), e.detail)
-        for e in found.experiments
-    ]
+    rows = [Row(e.topic.value, e.change, e.result.value, _conclusion(e), e.detail) for e in found.experiments]
     checks = [("onnx.checker", f"rejects it: {model.checker}" if model.checker else "accepts it")]
     if not report.original_valid:
         checks.append(("onnx.checker, on the original", "rejects it"))
@@ -58,11 +54,11 @@ def wording(report: Report) -> Wording:
     )
 
 
-def _conclusion(topic: Topic, result: Result) -> str:
+def _conclusion(experiment: Experiment) -> str:
     """A failure that survives one other size or value has not been shown to survive them all."""
-    if topic in (Topic.SIZE, Topic.DTYPE, Topic.WEIGHTS, Topic.INPUTS):
-        return {Result.PASSES: "matters", Result.SAME: "no effect"}.get(result, "unclear")
-    return _CONCLUSIONS.get(result, "unclear")
+    removal = experiment.topic is Topic.NAMES or "without" in experiment.change.split(" ")
+    passes, same = ("needed", "not needed") if removal else ("matters", "no effect")
+    return {Result.PASSES: passes, Result.SAME: same}.get(experiment.result, "unclear")
 
 
 def _title(report: Report) -> str:

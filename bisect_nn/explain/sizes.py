@@ -61,7 +61,7 @@ class Sizes:
             other = next(filter(None, built), None)
             if other and other.digest not in seen and (limit := self._difference(other, knob[0])):
                 seen.add(other.digest)
-                text = f"{printable(limit.tensor)} of {limit.passes_at} in place of {limit.fails_at}"
+                text = f"{printable(limit.tensor)} at {limit.passes_at} in place of {limit.fails_at}"
                 change = Change(Topic.SIZE, text, other)
                 self._about[change] = knob, limit
                 yield change

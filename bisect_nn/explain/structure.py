@@ -9,11 +9,12 @@ from bisect_nn.explain.lab import Change
 from bisect_nn.graph import walk
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.cut import cut
-from bisect_nn.graph.edit import Edit
-from bisect_nn.graph.index import label
+from bisect_nn.graph.edit import Edit, retain, set_leaf
+from bisect_nn.graph.index import Index, label
 from bisect_nn.graph.refit import Refit
 from bisect_nn.graph.text import attribute_text, printable
-from bisect_nn.passes.attributes import optional_attributes, without_attributes
+from bisect_nn.graph.values import Value
+from bisect_nn.passes.attributes import Attribute, optional_attributes, without_attributes
 from bisect_nn.passes.ports import optional_operands, without_operands, without_outputs
 
 
@@ -61,7 +62,7 @@ def attributes(model: Candidate) -> Iterator[Change]:
         for entry in () if walk.is_constant(node) else node.attribute:
             setting = f"{printable(entry.name)}={attribute_text(entry)}"
             key = at, entry.name
-            if key in optional and (dropped := without_attributes(model, {key})):
+            if key in optional and (dropped := _without(model, key)):
                 yield Change(Topic.ATTRIBUTE, f"{node_text(node)} without {setting}", dropped)
                 continue
             for other in _neighbours(entry):
@@ -71,10 +72,25 @@ def attributes(model: Candidate) -> Iterator[Change]:
                     break
 
 
+def _without(model: Candidate, key: Attribute) -> Candidate | None:
+    """A Gemm that no longer transposes an operand gets it transposed, and so computes the same."""
+    edit = Edit(model)
+    node = list(walk.all_nodes(edit.proto))[key[0]]
+    slot = {"transA": 0, "transB": 1}.get(key[1]) if node.op_type == "Gemm" else None
+    if slot is not None and walk.int_attribute(node, key[1], 0):
+        index, name = Index(edit.graph), node.input[slot]
+        if name in index.constants or name in index.inputs:
+            set_leaf(edit, index, name, lambda value: Value.of(value.array().T.copy()))
+            retain(node.attribute, lambda entry: entry.name != key[1])
+            return edit.finish()
+    return without_attributes(model, {key})
+
+
 def _neighbours(entry: AttributeProto) -> Iterator[AttributeProto]:
     if entry.ref_attr_name or entry.name == "to":  # a type, which has experiments of its own
         return
-    for step in (-1, 1):
+    # A flag of 2 would be the same flag.
+    for step in (-1,) if entry.i == 1 else (-1, 1):
         if entry.type == AttributeProto.INT:
             yield AttributeProto(name=entry.name, type=entry.type, i=entry.i + step)
         elif entry.type == AttributeProto.INTS and entry.ints:

@@ -60,6 +60,8 @@ def _compare_one(name: str, expected: Any, actual: Any, rtol: float, atol: float
 
 if __name__ == "__main__":
     files = [dict(np.load(path, allow_pickle=False)) for path in sys.argv[1:3]]
+    if len(files[0]) == len(files[1]) and "arr_0" in files[1]:  # numpy.savez was given no names
+        files[1] = {name: files[1].get("arr_{}".format(at)) for at, name in enumerate(files[0])}
     mismatch = compare(files[0], files[1], float(sys.argv[3]), float(sys.argv[4]))
     print("{}: {}".format(mismatch.kind, mismatch.message) if mismatch else "the outputs agree")
     sys.exit(1 if mismatch else 0)

@@ -35,7 +35,9 @@ def graph_text(candidate: Candidate) -> str:
 def attribute_text(entry: AttributeProto) -> str:
     if entry.ref_attr_name:
         return f"@{printable(entry.ref_attr_name)}"
-    if entry.type in (AttributeProto.INT, AttributeProto.INTS):
+    if entry.name == "to" and entry.type == AttributeProto.INT and entry.i in helper.get_all_tensor_dtypes():
+        text = dtype_name(helper.tensor_dtype_to_np_dtype(entry.i))
+    elif entry.type in (AttributeProto.INT, AttributeProto.INTS):
         text = str(helper.get_attribute_value(entry))
     elif entry.type in (AttributeProto.FLOAT, AttributeProto.FLOATS):
         numbers = ", ".join(f"{number:g}" for number in (entry.floats or [entry.f]))

@@ -61,8 +61,9 @@ class Redactor:
 
     def private_words(self, text: str) -> Iterator[tuple[re.Match[str], str]]:
         """Each user name, host name, device or secret in `text`, and which of those it is."""
-        for found in self._word.finditer(text):
-            if len(found[0]) > 2 and found[0] not in _COMMON and text[: found.start()][-1:] != "-":
+        for found in () if is_system_path(text) else self._word.finditer(text):
+            flag = re.search(r"(?:^|\s)--?$|\{$", text[: found.start()])
+            if len(found[0]) > 2 and found[0] not in _COMMON and not flag:
                 yield found, self._words[found[0]].strip("<>")
 
     @staticmethod
