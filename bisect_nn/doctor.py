@@ -41,7 +41,7 @@ def check_toolchain(config: Config, notify: Callable[[str], None]) -> Iterator[C
             tail = "".join(f"\n  {line}" for line in seen.log.strip().splitlines()[-15:])
             raise ToolchainError(f"a trivial model fails: {outcome.summary}{tail}")
         stages = [str(event["name"]) for event in seen.events if event.get("event") == "stage"]
-        yield Checkup(device, seen.version, list(dict.fromkeys(stages)))
+        yield Checkup(next(iter(runner.config.devices), ""), seen.version, list(dict.fromkeys(stages)))
 
 
 def survey(python: str | None = None) -> list[Installed]:

@@ -21,7 +21,7 @@ _PATTERNS = {"node": 0.40, "pair": 0.20, "chain": 0.15, "long chain": 0.03, "fan
 _DETAIL = (0.35, 0.35, 0.22, 0.08)
 _LARGEST = 0.06
 _ELSEWHERE = 0.08
-_NAMED, _OP_NAMED = 3.0, 1.0
+_NAMED, _OP_NAMED = 3.0, 2.0
 _MAX_BRANCHES = 3
 _MAX_FAN = 12
 _FEW = 6
@@ -65,7 +65,7 @@ def _suspects(base: Candidate, groups: Groups, hints: Hints) -> Iterator[Suspect
             weight = _PATTERNS[kind] * share
             hinted = sum(not op_named.isdisjoint(found[0]) for found in alike.values())
             for found in alike.values():
-                bonus = 0 if op_named.isdisjoint(found[0]) else _OP_NAMED / hinted
+                bonus = 0 if op_named.isdisjoint(found[0]) else _OP_NAMED / hinted / len(found[0])
                 yield Suspect(weight * (1 / len(alike) + bonus), found)
         around = [place for place in places.values() if not named.isdisjoint(place)]
         yield from (Suspect(_NAMED * _PATTERNS[kind] / len(around), [place]) for place in around)

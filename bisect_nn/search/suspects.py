@@ -25,8 +25,11 @@ _WORTHWHILE = 0.85
 # Stop when the suspects together weigh less than this much of "none of them".
 _GIVE_UP = 0.05
 # Another failure may be hiding ours, so it clears suspects only in part.
-_DOUBT = 0.15
-_MAX_UNKNOWN = 6
+# The probes after it are smaller, and so less likely to hold it again.
+_DOUBT = 0.3
+_MAX_UNKNOWN = 10
+# A probe of nearly everything would say little by failing. A few items are searched one by one anyway.
+_LARGEST, _FEW = 0.7, 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +44,7 @@ class _Belief:
     kept: Place
     suspects: Sequence[Suspect]
     elsewhere: float
+    share: float = _SHARE
 
     def probe(self) -> Place | None:
         weights: dict[Place, float] = defaultdict(float)
@@ -56,14 +60,15 @@ class _Belief:
         favourite = max(weights, key=weights.__getitem__)
         if weights[favourite] >= _FAVOURITE * total:
             return favourite
+        most = len(self.kept) - 1 if len(self.kept) <= _FEW else _LARGEST * len(self.kept)
         probe: set[int] = set()
         covered = 0.0
         worthwhile = _heaviest(weights, max(_WORTHWHILE * (total - elsewhere), 1.5 * _SHARE * total))
         for place in sorted(worthwhile, key=lambda place: (max(place), len(place))):
-            if len(probe) + len(place - probe) < len(self.kept):
+            if not probe or len(probe) + len(place - probe) <= most:
                 probe |= place
                 covered += weights[place]
-            if covered >= _SHARE * total:
+            if covered >= self.share * total:
                 break
         return frozenset(probe)
 
@@ -78,7 +83,9 @@ class _Belief:
                 left.append(suspect)
             elif answer is Answer.UNKNOWN:
                 left.append(Suspect(suspect.weight * _DOUBT, suspect.places))
-        return _Belief(self.kept, left, self.elsewhere)
+        if answer is Answer.PASSES:
+            return _Belief(self.kept, left, self.elsewhere, self.share)
+        return _Belief(self.kept, left, self.elsewhere * _DOUBT, max(self.share / 2, _SHARE / 4))
 
     def while_passing(self) -> Iterator[Place]:
         belief = self

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from bisect_nn.graph.types import dtype_name, dtype_of, innermost, kind_of, stat
 from bisect_nn.graph.values import Sample, Value, write_npz
 from bisect_nn.toolchain.base import INPUTS, MODEL, Toolchain
 from bisect_nn.toolchain.config import Config
-from bisect_nn.toolchain.fingerprint import fingerprint
+from bisect_nn.toolchain.fingerprint import Reach, digest
 from bisect_nn.toolchain.manifest import SHARED, find_backend
 from bisect_nn.toolchain.options import Resolver, anchored, checked_options, split_words
 
@@ -38,6 +39,8 @@ class DriverToolchain(Toolchain):
         ):
             if given and not allowed:
                 raise InputError(f"the {backend.name} backend does not take {flag}.")
+        if backend.default_device and not (config.devices or config.stop_after or config.run_cmd):
+            self.config = replace(config, devices=[backend.default_device])
         self.options = checked_options(backend, config)
         words = split_words(config.run_cmd, "--run-cmd") if config.run_cmd else []
         self.run_cmd = [anchored(word, config) for word in words] or None
@@ -94,7 +97,7 @@ class DriverToolchain(Toolchain):
         return variables
 
     def mounts(self) -> list[Path]:
-        return [SHARED, self.backend.folder]
+        return [SHARED, self.backend.folder, *([Path(self.config.base)] if self.run_cmd else [])]
 
     def events(self, folder: Path, status: int) -> list[Event]:
         events: list[Event] = []
@@ -117,9 +120,12 @@ class DriverToolchain(Toolchain):
         named = [
             path for word in (*words, *(self.run_cmd or ())) if os.path.isfile(path := self.config.path(word))
         ]
-        files = [self.python, *map(str, self.backend.files().values()), *named]
+        env = {**os.environ, **self.variables()}
+        reach = Reach(env)
+        reach.add_files(map(Path, (self.python, *named)))
         facts = self.name, sorted(self.options.items()), self.run_cmd
-        return fingerprint(facts, files, {**os.environ, **self.variables()}, self.backend.sdk_variables)
+        files = {*reach.files, *self.backend.files().values()}
+        return digest(facts, files, env, {*self.backend.sdk_variables, *reach.variables})
 
 
 def _described(values: Iterable[ValueInfoProto], sample: Sample) -> list[dict[str, Any]]:

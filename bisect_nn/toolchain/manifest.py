@@ -30,7 +30,7 @@ _OPTION_KEYS: dict[str, Any] = {
 }
 _RULE_KEYS: dict[str, Any] = {"kind": str, "pattern": str, "fix": str, "retry": bool}
 _KEYS: dict[str, Any] = {
-    **dict.fromkeys(["summary", "tested_against", "driver", "precision"], str),
+    **dict.fromkeys(["summary", "tested_against", "driver", "precision", "default_device"], str),
     **dict.fromkeys(["static_shapes", "devices", "run_cmd", "passthrough"], bool),
     **dict.fromkeys(["stages", "sdk_variables", "rules"], list),
     **dict.fromkeys(["settings", "environment", "options"], dict),
@@ -60,6 +60,7 @@ class Backend:
     precision: str = "float32"
     static_shapes: bool = False
     devices: bool = False
+    default_device: str = ""
     run_cmd: bool = False
     passthrough: bool = False
     stages: Sequence[str] = ()
@@ -79,7 +80,8 @@ class Backend:
         packages = [path.parent for path in own if path.parent != self.folder] + [SHARED / "driverkit"]
         files = {path.name: path for path in own if path.parent == self.folder}
         files.update((str(p.relative_to(root.parent)), p) for root in packages for p in root.rglob("*.py"))
-        return dict(sorted(files.items()))
+        unused = () if self.devices else ("driverkit/device",)
+        return {place: files[place] for place in sorted(files) if not place.startswith(unused)}
 
 
 @cache

@@ -53,6 +53,7 @@ class Runner:
         """None for a predicate, which runs in this process."""
         if not callable(config.backend):
             self.toolchain = ProgramToolchain(config) if config.cmd is not None else DriverToolchain(config)
+            self.config = config = self.toolchain.config
         self.container = Container.find(config.container) if config.container else None
         self.jobs = min(jobs, len(config.devices) or jobs) if self.toolchain else 1
         devices: Sequence[str | None] = config.devices or [None] * self.jobs

@@ -47,7 +47,9 @@ def test_a_path_ends_at_its_two_nodes_with_weights_fitted(tmp_path):
 
 
 def test_no_candidate_gains_an_output_that_is_also_read(tmp_path):
-    reduced = Reduced(residual_network(4, lambda net, x: net.node("Erf", x)), reaches("Erf", "Flatten"), tmp_path)
+    reduced = Reduced(
+        residual_network(4, lambda net, x: net.node("Erf", x)), reaches("Erf", "Flatten"), tmp_path
+    )
     for model in reduced.shown:
         read = {name for node in model.graph.node for name in node.input}
         assert read.isdisjoint(output.name for output in model.graph.output)
@@ -57,11 +59,17 @@ def test_an_op_keeps_its_quantizers_when_the_fault_needs_them(tmp_path):
     def middle(net, x):
         for op in ("Tanh", "Sigmoid", "Tanh"):
             scale, zero = net.constant(0.1), net.constant(0, "uint8")
-            x = net.node(op, net.node("DequantizeLinear", net.node("QuantizeLinear", x, scale, zero), scale, zero))
+            x = net.node(
+                op, net.node("DequantizeLinear", net.node("QuantizeLinear", x, scale, zero), scale, zero)
+            )
         return x
 
     fault = chain("DequantizeLinear", "Sigmoid", "QuantizeLinear")
-    assert Reduced(residual_network(4, middle), fault, tmp_path).ops == ["DequantizeLinear", "Sigmoid", "QuantizeLinear"]
+    assert Reduced(residual_network(4, middle), fault, tmp_path).ops == [
+        "DequantizeLinear",
+        "Sigmoid",
+        "QuantizeLinear",
+    ]
 
 
 HEADER = '<ir_version: 8, opset_import: ["": 17, "local": 1]>'

@@ -35,7 +35,9 @@ def test_a_size_that_is_needed_is_bisected_to_its_limit(limit, tmp_path):
     def too_wide(model):
         return any(shapes(model)[node.input[0]][-1] > limit for node in only(model, "Softmax"))
 
-    assert [value.shape for value in Reduced(net.model(), too_wide, tmp_path).inputs.values()] == [(1, limit + 1)]
+    assert [value.shape for value in Reduced(net.model(), too_wide, tmp_path).inputs.values()] == [
+        (1, limit + 1)
+    ]
 
 
 def test_a_size_of_one_is_not_forced_on_a_fault_that_needs_two(tmp_path):

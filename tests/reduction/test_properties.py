@@ -54,7 +54,9 @@ def random_fault(model, pick):
         [
             linked,
             lambda candidate: scattered <= set(ops(candidate)),
-            lambda candidate: linked(candidate) and (hider not in ops(candidate) or revealer in ops(candidate)),
+            lambda candidate: (
+                linked(candidate) and (hider not in ops(candidate) or revealer in ops(candidate))
+            ),
         ]
     )
 

@@ -59,7 +59,10 @@ def test_suspects_cost_runs_by_kinds_and_not_by_size():
 
 
 @seeded
-@given(st.sets(st.integers(0, 39), min_size=1, max_size=4), st.lists(st.floats(0.01, 100), min_size=8, max_size=8))
+@given(
+    st.sets(st.integers(0, 39), min_size=1, max_size=4),
+    st.lists(st.floats(0.01, 100), min_size=8, max_size=8),
+)
 def test_wrong_weights_never_lose_the_failure(needed, weights):
     suspects = [Suspect(weight, one.places) for weight, one in zip(weights, classes_of(40, 8), strict=True)]
     assert needed <= home_in(range(40), suspects, 0.1, one_by_one(needed.issubset))
@@ -74,4 +77,4 @@ def test_suspects_give_up_when_no_probe_gets_an_answer():
             yield probe, Answer.UNKNOWN
 
     assert len(home_in(range(40), classes_of(40, 8), 0.1, ask)) == 40
-    assert 0 < len(asked) <= 6
+    assert 0 < len(asked) <= 10

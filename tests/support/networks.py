@@ -52,7 +52,9 @@ def random_network(seed, steps=14):
         operands = [pick.choice(tensors[-4:]), *[pick.choice(tensors)] * (pick.random() < 0.3)]
         read.update(operands)
         binary = pick.choice(["Add", "Mul", "Max"])
-        tensors.append(net.node(binary, *operands) if operands[1:] else pick.choice(steps_of_one)(operands[0]))
+        tensors.append(
+            net.node(binary, *operands) if operands[1:] else pick.choice(steps_of_one)(operands[0])
+        )
     for tensor in tensors:
         if tensor.startswith("/") and (tensor not in read or pick.random() < 0.1):
             net.output(tensor)

@@ -20,7 +20,9 @@ def nodes(model):
                 yield from walk(attribute.g.node)
 
     found = list(walk(model.graph.node))
-    called = [function for function in model.functions if any(node.op_type == function.name for node in found)]
+    called = [
+        function for function in model.functions if any(node.op_type == function.name for node in found)
+    ]
     return found + [node for function in called for node in walk(function.node)]
 
 
@@ -68,4 +70,6 @@ class Reduced:
         self.ops = ops(self.model)
 
     def runs_until(self, count, fault):
-        return next(at for at, model in enumerate(self.shown, 1) if len(nodes(model)) <= count and fault(model))
+        return next(
+            at for at, model in enumerate(self.shown, 1) if len(nodes(model)) <= count and fault(model)
+        )

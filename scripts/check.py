@@ -1,0 +1,35 @@
+"""python3 scripts/check.py [PYTEST ARGUMENTS]    sets everything up, and runs lint, types and tests"""
+
+import os
+import sys
+from pathlib import Path
+
+sys.path[0] = str(Path(__file__).resolve().parents[1])
+
+from scripts.bootstrap import PYTHON, ROOT, call, install
+
+
+def step(title: str, *argv: str, **variables: str) -> bool:
+    print(f"== {title}", flush=True)
+    return call(PYTHON, "-m", *argv, **variables) == 0
+
+
+def main() -> int:
+    install("dev")
+    passed = [
+        step("lint", "ruff", "check", "."),
+        step("format", "ruff", "format", "--check", "."),
+        step("types", "mypy", "bisect_nn", "scripts"),
+    ]
+    # Every backend has a driver.py and imports its siblings by bare name, so each is checked on its own.
+    for manifest in sorted(ROOT.glob("backends/*/backend.toml")):
+        folder = manifest.parent.relative_to(ROOT)
+        sources = [str(path.relative_to(ROOT)) for path in sorted(manifest.parent.glob("*.py"))]
+        passed.append(step(f"types of {folder}", "mypy", *sources, MYPYPATH=f"backends/_shared:{folder}"))
+    workers = min(len(os.sched_getaffinity(0)), 8)
+    passed.append(step("tests", "pytest", "-q", "-n", str(workers), "--dist", "worksteal", *sys.argv[1:]))
+    return 0 if all(passed) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

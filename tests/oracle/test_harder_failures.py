@@ -1,0 +1,134 @@
+"""Flaky failures, hangs, wrong numbers, budgets and parallel runs."""
+
+import random
+import sys
+
+import onnx
+import pytest
+
+import bisect_nn
+from tests.support.networks import random_network, residual_network
+from tests.support.planted import Planted, blamed
+from tests.support.reducing import Reduced, chain, ops
+
+MODEL = residual_network(4, lambda net, x: net.node("Tanh", net.node("Erf", x)), size=4)
+
+
+def sometimes(rate, seed):
+    draw, fault = random.Random(seed), chain("Erf", "Tanh")
+    return lambda model: fault(model) and draw.random() < rate
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_flaky_failure_is_noticed_measured_and_reduced(seed, tmp_path):
+    reduced = Reduced(MODEL, sometimes(0.7, seed), tmp_path)
+    assert reduced.ops == ["Erf", "Tanh"]
+    failures, runs = reduced.result.reproduced
+    assert 0 < failures < runs
+    assert any("flaky" in note for note in reduced.result.notes)
+
+
+def test_a_failure_too_rare_to_search_on_is_not_called_minimal(tmp_path):
+    calls = []
+
+    def rare(model):
+        calls.append(model)
+        return "Erf" in ops(model) and len(calls) % 9 == 1
+
+    result = Reduced(MODEL, rare, tmp_path, keep_weights=True, keep_names=True).result
+    assert not result.minimal
+    assert any("too rare" in warning for warning in result.warnings)
+
+
+def test_a_model_that_never_fails_says_so(tmp_path):
+    with pytest.raises(bisect_nn.NoFailureError, match="does not fail"):
+        Reduced(MODEL, lambda model: False, tmp_path)
+
+
+def test_a_hang_pays_the_full_timeout_only_first_and_last(tmp_path):
+    body = """
+        if "Erf" in ops:
+            time.sleep(5)
+            print(run, file=open(__file__ + ".long", "a"), flush=True)
+            time.sleep(600)
+    """
+    planted = Planted(tmp_path, MODEL, body)
+    result = planted.reduce("--timeout", "6s")
+    assert (blamed(result), result["signature"]["kind"]) == (["Erf"], "hang")
+    assert (tmp_path / "tool.py.long").read_text().split() == ["1", str(len(planted.runs))]
+
+
+def test_a_slow_part_is_not_taken_for_the_hang(tmp_path):
+    body = """
+        time.sleep(600 if "Gemm" in ops and "Erf" in ops else 1.2 if "Erf" in ops else 0)
+    """
+    small = residual_network(1, lambda net, x: net.node("Erf", x), size=4)
+    assert blamed(Planted(tmp_path, small, body).reduce("--timeout", "6s")) == ["Erf", "Gemm"]
+
+
+def test_a_compile_that_is_only_slow_is_not_a_hang(tmp_path):
+    planted = Planted(tmp_path, MODEL, "time.sleep(len(ops) / 10)")
+    done = planted.call("--timeout", "2s")
+    assert done.returncode == 1
+    assert "slow, not hung" in done.stderr
+
+
+def test_a_candidate_that_times_out_is_neither_a_pass_nor_proof_of_minimality(tmp_path):
+    body = """
+        if ops == ["Erf"]:
+            time.sleep(600)
+        sys.exit("Erf" in ops and "Tanh" in ops)
+    """
+    result = Planted(tmp_path, MODEL, body).reduce("--timeout", "2s")
+    assert blamed(result) == ["Erf", "Tanh"]
+    assert not result["minimal"]
+
+
+SLOPPY_RUNTIME = """
+import sys, numpy, onnx, onnxruntime
+model = onnx.load(sys.argv[1])
+for node in model.graph.node:
+    if node.op_type == "Erf":
+        node.op_type = sys.argv[4]
+session = onnxruntime.InferenceSession(model.SerializeToString())
+outputs = session.run(None, dict(numpy.load(sys.argv[2])))
+numpy.savez(sys.argv[3], *(output.astype("float16") for output in outputs))
+"""
+
+
+@pytest.mark.parametrize(("instead", "kind"), [("Cos", "wrong numbers"), ("Log", "NaN")])
+def test_wrong_results_reduce_to_the_wrong_op_and_not_to_rounding(instead, kind, tmp_path):
+    (tmp_path / "runtime.py").write_text(SLOPPY_RUNTIME)
+    model = onnx.parser.parse_model(
+        """<ir_version: 8, opset_import: ["": 17]> g (float[2,8] x) => (float[2,8] z) {
+            a = Exp(x)  b = Neg(a)  c = Erf(b)  d = Mul(c, a)  z = Tanh(d) }"""
+    )
+    cmd = f"{sys.executable} {tmp_path}/runtime.py {{model}} {{inputs}} {{outputs}} {instead}"
+    result = bisect_nn.reduce(
+        model, cmd=cmd, rtol=1e-4, output=tmp_path / "out", explain=False, workaround=False
+    )
+    assert ([culprit.op_type for culprit in result.culprits], result.signature.kind) == (["Erf"], kind)
+
+
+@pytest.mark.parametrize("limit", [3, 5, 9, 14])
+def test_a_budget_is_never_exceeded_and_still_gives_a_scrubbed_bundle(limit, tmp_path):
+    reduced = Reduced(MODEL, chain("Erf", "Tanh"), tmp_path, max_runs=limit)
+    assert len(reduced.shown) <= limit
+    assert not reduced.result.minimal
+    assert "of its architecture" in reduced.result.warnings[0]
+    assert not any(node.name.startswith("/") for node in reduced.model.graph.node)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_parallel_runs_end_like_plain_ones(seed, tmp_path):
+    model = random_network(seed)
+    needed = set(random.Random(seed).sample(ops(model), 2))
+    results = []
+    for jobs in ("1", "3"):
+        (folder := tmp_path / jobs).mkdir()
+        planted = Planted(folder, model, f"time.sleep(random.random() / 30); sys.exit({needed} <= set(ops))")
+        assert set(blamed(planted.reduce("-j", jobs))) == needed
+        results.append(
+            [(planted.output / "repro" / name).read_bytes() for name in ("model.onnx", "inputs.npz")]
+        )
+    assert results[0] == results[1]
