@@ -12,7 +12,7 @@ from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.values import flatten, write_npz
 from bisect_nn.toolchain.base import INPUTS, MODEL, OUTPUTS, Toolchain
 from bisect_nn.toolchain.config import Config
-from bisect_nn.toolchain.fingerprint import fingerprint
+from bisect_nn.toolchain.fingerprint import Reach, digest, stamp
 from bisect_nn.toolchain.options import anchored, split_words
 
 INPUT_LIST = "input_list.txt"
@@ -44,17 +44,27 @@ class ProgramToolchain(Toolchain):
         if config.compares and "outputs" not in self.used:
             raise InputError("--compare needs {outputs} in --cmd: the .npz file that your program writes.")
         self.assignments: dict[str, str] = {}
+        per_run = []
         while len(words) > 1 and re.match(r"[A-Za-z_]\w*=", words[0]):
             name, _, value = words.pop(0).partition("=")
-            self.assignments[name] = anchored(value, config)
+            if PLACEHOLDER.search(value):
+                per_run.append(f"{name}={value}")
+            else:
+                self.assignments[name] = anchored(value, config)
+        if per_run:
+            words = ["env", *per_run, self._program(words[0], "--cmd"), *words[1:]]
         self.typed_program = words[0]
         self.words = [self._program(words[0], "--cmd"), *map(self._anchored, words[1:])]
         tokens = {token for word in self.words[1:] for token in _TOKEN.findall(word) if token[0] not in "/-{"}
         firsts = {os.path.normpath(token).split("/")[0] for token in tokens if not self._is_artifact(token)}
         if "-m" in words:
             firsts |= {name for first in firsts for name in (f"{first}.py", first.partition(".")[0])}
-        ours = {".", "..", "raw", *PLACEHOLDERS.values()}
+        ours = {".", "..", ".tmp", "raw", f"{MODEL}.data", *PLACEHOLDERS.values()}
         self.links = sorted(name for name in firsts - ours if os.path.exists(config.path(name)))
+        self._reach = Reach({**os.environ, **self.variables()})
+        written = (PLACEHOLDER.sub("", word) for word in (*self.words, *self.assignments.values()))
+        self._reach.add_command([word for word in written if not self._is_artifact(word)], Path(config.base))
+        self._stamps = {path: stamp(path) for path in self._reach.files}
 
     def _is_artifact(self, word: str) -> bool:
         """A file left by an earlier run by hand must not pass for this run's."""
@@ -102,12 +112,10 @@ class ProgramToolchain(Toolchain):
         return [command, {"event": "finished"}] if status == 0 else [command]
 
     def fingerprint(self) -> str:
-        named = [token for word in self.words for token in (word, *_TOKEN.findall(word)) if token[:1] == "/"]
-        tokens = [self.config.path(token) for word in self.words for token in _TOKEN.findall(word)]
-        linked = [Path(self.config.path(name)) for name in self.links]
-        sources = [str(file) for link in linked for file in (link, *sorted(link.glob("*.py")))]
-        paths = [path for path in dict.fromkeys((*named, *tokens, *sources)) if os.path.isfile(path)]
-        return fingerprint((self.words, self.assignments), paths, {**os.environ, **self.variables()})
+        """A file that the first run changed is the program's log or product, and no part of it."""
+        steady = [path for path, before in self._stamps.items() if stamp(path) == before]
+        env = {**os.environ, **self.variables()}
+        return digest((self.words, self.assignments), steady, env, self._reach.variables)
 
 
 def write_input_list(candidate: Candidate, folder: Path) -> None:
