@@ -42,6 +42,14 @@ class Judged(Generic[Probe]):
 
 
 @dataclass(frozen=True)
+class _Attempt(Generic[Probe]):
+    number: int
+    probe: Probe
+    candidate: Candidate | None
+    attempt: int
+
+
+@dataclass(frozen=True)
 class Failing:
     candidate: Candidate
     outcome: Outcome
@@ -101,32 +109,28 @@ class Oracle:
         settled = -1
         built = ((probe, build(probe)) for probe in probes)
         planned = (
-            (number, probe, candidate, attempt)
+            _Attempt(number, probe, candidate, attempt)
             for number, (probe, candidate) in enumerate(built)
             for attempt in range(self.repeats if candidate else 1)
             if number > settled
         )
-        ahead: deque[tuple[int, Probe, Candidate | None, int, Trial | None]] = deque()
+        ahead: deque[tuple[_Attempt[Probe], Trial | None]] = deque()
         try:
             while True:
                 while (not ahead or self._has_idle_slot(ahead)) and (step := next(planned, None)):
-                    number, probe, candidate, attempt = step
-                    trial = self.trials.start(candidate, str(attempt), self._timeout()) if candidate else None
-                    ahead.append((*step, trial))
+                    ahead.append((step, self._start(step)))
                 if not ahead:
                     return
-                number, probe, candidate, attempt, trial = ahead.popleft()
-                if candidate is None or trial is None:
-                    yield Judged(probe, None, Verdict.UNDECIDED, None)
-                elif number <= settled:
-                    trial.cancel.set()
-                else:
-                    verdict, outcome = self._weigh(candidate, trial.outcome())
-                    if verdict is not Verdict.PASS or attempt == self.repeats - 1:
-                        settled = number
-                        yield Judged(probe, candidate, verdict, outcome)
+                step, trial = ahead.popleft()
+                if step.candidate is None or trial is None:
+                    yield Judged(step.probe, None, Verdict.UNDECIDED, None)
+                elif step.number > settled:
+                    verdict, outcome = self._weigh(step.candidate, trial.outcome())
+                    if verdict is not Verdict.PASS or step.attempt == self.repeats - 1:
+                        settled = step.number
+                        yield Judged(step.probe, step.candidate, verdict, outcome)
         finally:
-            for *_, unwanted in ahead:
+            for _, unwanted in ahead:
                 if unwanted:
                     unwanted.cancel.set()
 
@@ -147,7 +151,8 @@ class Oracle:
         """Runs of one candidate with the full timeout, several at a time, for as long as the budget lasts."""
         timeout = self.patience.full if self.patience.hunting_a_hang else self.patience.timeout
         labels = iter(labels)
-        while batch := list(itertools.islice(labels, self.trials.runner.jobs)):
+        # All are wanted, so with several jobs a queue keeps every slot busy.
+        while batch := list(itertools.islice(labels, 8 * self.trials.runner.jobs - 7)):
             started = []
             try:
                 for label in batch:
@@ -167,17 +172,19 @@ class Oracle:
         low = max(rate - math.sqrt(rate * (1 - rate) / runs), 0.05)
         self.repeats = max(2, min(math.ceil(math.log(0.01) / math.log(1 - min(low, 0.9))), 20))
 
-    def _has_idle_slot(self, ahead: Iterable[tuple[object, ...]]) -> bool:
-        trials = [trial for *_, trial in ahead if isinstance(trial, Trial)]
-        if any(trial.future.done() for trial in trials[:1]):
-            return False
-        return 0 < len(trials) < self.trials.runner.jobs and self.budget.allows()
+    def _has_idle_slot(self, ahead: Iterable[tuple[object, Trial | None]]) -> bool:
+        trials = [trial for _, trial in ahead if trial]
+        running = {trial.future for trial in trials if not trial.future.done()}
+        if not trials or trials[0].future not in running:
+            return False  # the next verdict is at hand, and may make what follows unwanted
+        return len(running) < self.trials.runner.jobs and self.budget.allows()
 
-    def _timeout(self) -> float:
-        """A run must not outlast the budget, except that cutting one short would look like the hang."""
-        if self.patience.hunting_a_hang:
-            return self.patience.timeout
-        return min(self.patience.timeout, max(self.budget.seconds_left(), 1))
+    def _start(self, step: _Attempt[Probe]) -> Trial | None:
+        timeout = self.patience.timeout
+        # A run must not outlast the budget, except that cutting one short would look like the hang.
+        if not self.patience.hunting_a_hang:
+            timeout = min(timeout, max(self.budget.seconds_left(), 1))
+        return self.trials.start(step.candidate, str(step.attempt), timeout) if step.candidate else None
 
     def _weigh(self, candidate: Candidate, outcome: Outcome) -> tuple[Verdict, Outcome]:
         self.patience.observe(outcome)

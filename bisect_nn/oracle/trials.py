@@ -39,7 +39,7 @@ class Trials:
         """What a trivial model takes, if one has been run."""
         self._on_run = on_run
         self._threads = ThreadPoolExecutor(runner.jobs)
-        self._running: list[Trial] = []
+        self._running: dict[tuple[str, str], Trial] = {}
         self._undecided: dict[tuple[str, str], Observation] = {}
 
     def run(self, candidate: Candidate, label: str, timeout: float, debug: bool = False) -> Outcome:
@@ -47,6 +47,9 @@ class Trials:
 
     def start(self, candidate: Candidate, label: str, timeout: float, debug: bool = False) -> Trial:
         """`label` tells apart the runs of one candidate. Raises BudgetSpent if a real run is not allowed."""
+        running = self._running.get((candidate.digest, label))
+        if running and not (running.future.done() or running.cancel.is_set()):
+            return running
         if label != FRESH and (seen := self._recall(candidate, label, timeout)):
             done: Future[Outcome] = Future()
             done.set_result(self._classifier_for(candidate).classify(seen))
@@ -54,11 +57,12 @@ class Trials:
         self.budget.spend(candidate.node_count)
         cancel = threading.Event()
         trial = Trial(self._threads.submit(self._run, candidate, label, timeout, debug, cancel), cancel)
-        self._running = [*(other for other in self._running if not other.future.done()), trial]
+        self._running = {key: other for key, other in self._running.items() if not other.future.done()}
+        self._running[candidate.digest, label] = trial
         return trial
 
     def close(self) -> None:
-        for trial in self._running:
+        for trial in self._running.values():
             trial.cancel.set()
         self._threads.shutdown(cancel_futures=True)
 

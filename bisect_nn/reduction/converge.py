@@ -59,6 +59,7 @@ class Convergence:
             if oracle.best is not scrubbed:
                 continue  # from the scrubbed model, since the same cut of the other need not fail
             timeout = oracle.patience.timeout
+            self._start_backtraces(finished)
             failures, runs = self._repeat()
             if finished and self._learned(failures, runs, timeout, unscrubbed):
                 continue
@@ -184,12 +185,23 @@ class Convergence:
         oracle.adopt(*unscrubbed)
         return True
 
+    def _wants_gdb(self) -> bool:
+        oracle = self._oracle
+        possible = self._plan.backtrace and oracle.trials.runner.can_debug
+        return possible and bool(oracle.target.signal) and not oracle.best_outcome.frames
+
+    def _start_backtraces(self, finished: bool) -> None:
+        """With several jobs, they run beside the repeats."""
+        oracle = self._oracle
+        if self._wants_gdb() and oracle.trials.runner.jobs > 1 and oracle.budget.allows(_REPEATS_IF_FLAKY):
+            if finished and not (oracle.target.frame or oracle.target.cause):
+                oracle.under_debugger(oracle.original)
+            oracle.under_debugger(oracle.best)
+
     def _backtrace(self) -> Outcome | None:
         oracle = self._oracle
-        if oracle.best_outcome.frames:
-            return oracle.best_outcome
-        if not (self._plan.backtrace and oracle.target.signal and oracle.trials.runner.can_debug):
-            return None
+        if not self._wants_gdb():
+            return oracle.best_outcome if oracle.best_outcome.frames else None
         self._begin("backtrace")
         return self._traced(oracle.best, "gdb")
 

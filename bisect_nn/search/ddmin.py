@@ -2,11 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from typing import TypeVar
+from itertools import tee
+from typing import NamedTuple, TypeVar
 
 from bisect_nn.search.ask import Answer, Ask
 
 Item = TypeVar("Item")
+
+
+class _Step(NamedTuple):
+    """Remove `size` items before `end`. A sweep goes backwards, as later items tend to depend on earlier ones."""
+
+    size: int
+    end: int
+    again: bool = False
+    """An item has gone in this sweep."""
 
 
 def minimise(items: Sequence[Item], ask: Ask[list[Item]], chunk: int | None = None) -> list[Item]:
@@ -15,29 +25,27 @@ def minimise(items: Sequence[Item], ask: Ask[list[Item]], chunk: int | None = No
     `chunk` is the most that is removed at once. By default the first probe removes everything.
     """
     kept = list(items)
-    size = min(chunk or len(kept), len(kept))
-    while size > 1:
-        kept = _sweep(kept, size, ask)
-        size = (min(size, len(kept)) + 1) // 2
-    # Fusion and memory faults are not monotone: a removal can make an earlier one possible.
-    while len(smaller := _sweep(kept, 1, ask)) < len(kept):
-        kept = smaller
-    return kept
-
-
-def _sweep(kept: list[Item], size: int, ask: Ask[list[Item]]) -> list[Item]:
-    """Remove chunks from the end towards the start, as later items tend to depend on earlier ones."""
-    end = len(kept)
-    while end > 0:
-        with closing(ask(_without_each(kept, size, end))) as answers:
-            for probe, answer in answers:
-                end -= size
+    start = _Step(max(min(chunk or len(kept), len(kept)), 1), len(kept))
+    while True:
+        steps, ahead = tee(_while_passing(len(kept), start))
+        with closing(ask(_probes(kept, ahead))) as answers:
+            for step, (probe, answer) in zip(steps, answers, strict=False):
                 if answer is Answer.FAILS:
-                    kept = probe
+                    kept, start = probe, _Step(step.size, step.end - step.size, again=True)
                     break
-    return kept
+            else:
+                return kept
 
 
-def _without_each(kept: list[Item], size: int, end: int) -> Iterator[list[Item]]:
-    for stop in range(end, 0, -size):
-        yield kept[: max(stop - size, 0)] + kept[stop:]
+def _while_passing(count: int, start: _Step) -> Iterator[_Step]:
+    size, end, again = start
+    while True:
+        yield from (_Step(size, stop) for stop in range(end, 0, -size))
+        # Fusion and memory faults are not monotone: a removal can make an earlier one possible.
+        if size == 1 and not again:
+            return
+        size, end, again = max((min(size, count) + 1) // 2, 1), count, False
+
+
+def _probes(kept: list[Item], steps: Iterator[_Step]) -> Iterator[list[Item]]:
+    return (kept[: max(step.end - step.size, 0)] + kept[step.end :] for step in steps)
