@@ -1,5 +1,6 @@
 """Step each size down and up, to show the limits from both sides."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
 from bisect_nn.explain.findings import Limit, Result, Topic
@@ -30,7 +31,7 @@ class Sizes:
 
     def step_up(self) -> None:
         """The search made every size as small as it could, which hides a fault that needs a size exactly."""
-        self.capped += self._run(self._stepped(self._knobs, 1), most=2)
+        self.capped += self._run(itertools.islice(self._stepped(self._knobs, 1), 2), most=2)
         ones = dict.fromkeys(self._axes_of_one(), 1)
         if not ones:
             return
