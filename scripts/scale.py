@@ -48,8 +48,8 @@ def write_network(path: Path, blocks: int, width: int, vocabulary: int, external
     for at in range(blocks):
         shapes[f"w{at}"] = (width, width)
         activation = "Softplus" if at == 2 * blocks // 3 else _ACTIVATIONS[at % len(_ACTIVATIONS)]
-        steps = (("MatMul", [f"w{at}"]), (activation, []), ("Add", [x]), ("Softsign", []))
-        for step, (op, others) in enumerate(steps):
+        steps: dict[str, list[str]] = {"MatMul": [f"w{at}"], activation: [], "Add": [x], "Softsign": []}
+        for step, (op, others) in enumerate(steps.items()):
             graph.node.append(helper.make_node(op, [x, *others], [f"t{at}_{step}"], f"n{at}_{step}"))
             x = f"t{at}_{step}"
     graph.output.append(helper.make_tensor_value_info(x, TensorProto.FLOAT, [4, width]))
@@ -98,12 +98,12 @@ class Measured:
     scratch: int
 
 
-def measure(write: Callable[[Path], None], *flags: str) -> Measured:
+def measure(write: Callable[[Path], None], *flags: str, toolchain: str = TOOLCHAIN) -> Measured:
     with tempfile.TemporaryDirectory(prefix="scale-") as name:
         folder = Path(name)
         write(folder / "model.onnx")
         (scratch := folder / "scratch").mkdir()
-        argv = [sys.executable, "-c", _MEASURED, "record", "model.onnx", "--cmd", TOOLCHAIN, "--json", "-q"]
+        argv = [sys.executable, "-c", _MEASURED, "record", "model.onnx", "--cmd", toolchain, "--json", "-q"]
         helper_memory = scratch_bytes = 0
         with (folder / "result").open("w") as output:
             process = subprocess.Popen(

@@ -56,6 +56,9 @@ class Candidate:
     verbatim: Span | None = None
     known_references: dict[int, Reference] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        self.workspace.weights.keep_for(self)
+
     @cached_property
     def index(self) -> Index:
         return Index(self.proto.graph)

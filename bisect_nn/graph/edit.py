@@ -36,6 +36,8 @@ class Edit:
         self.annotated = source.annotated
         self.weights = source.workspace.weights
         self._taken: set[str] | None = None
+        self.weights.keep_for(self)
+        self.weights.sweep()
 
     def fresh_name(self, stem: str) -> str:
         if self._taken is None:

@@ -58,7 +58,7 @@ class Layout:
             before.DiscardUnknownFields()
             for later, _ in tensor.ListFields():
                 if later.number > field:
-                    before.ClearField(later.name)  # type: ignore[arg-type]
+                    before.ClearField(later.name)
             rest, at = tensor.SerializeToString(), before.ByteSize()
             return [rest[:at], wire.header(field, len(content)), content, rest[at:]]
         # Runtimes map external data, which needs whole pages.

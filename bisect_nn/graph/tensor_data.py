@@ -1,6 +1,7 @@
 """Check that each tensor of a loaded model has its data, and find what lies in other files."""
 
 import math
+import os
 import re
 from pathlib import Path
 
@@ -30,7 +31,7 @@ def link_data(path: Path, proto: ModelProto, weights: Weights) -> list[File]:
             _check_inline(tensor, size)
             continue
         entries = {entry.key: entry.value for entry in tensor.external_data}
-        location = entries.get("location", "")
+        location = str(entries.get("location", ""))
         if location not in files:
             files[location] = _external_file(path, location)
         file = files[location]
@@ -88,7 +89,7 @@ def _check_amount(tensor: TensorProto, found: int, needed: int, unit: str = "byt
 
 def _external_file(model: Path, location: str) -> File:
     folder = model.absolute().parent
-    relative = Path(location.replace("\\", "/"))
+    relative = Path(os.fsdecode(location.replace("\\", "/").encode()))
     target = folder / relative
     # A download cache links both the model and its data into one folder elsewhere.
     homes = (folder.resolve(), model.resolve().parent)

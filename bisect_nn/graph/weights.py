@@ -6,17 +6,20 @@ to mean data that it need not look for.
 """
 
 import hashlib
+import threading
+import weakref
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
+from onnx import ModelProto, TensorProto, helper, numpy_helper
 
-from bisect_nn.graph import wire
+from bisect_nn.graph import walk, wire
 from bisect_nn.graph.spans import File, Span
 from bisect_nn.graph.values import Array, Value, bytes_of, is_native
 
 LARGE = 1024
+_WORTH_SWEEPING = 1 << 20
 MARK = "#nnbisect:"
 OUTSIDE = 0
 """In place of a field number: the user's model has this tensor as external data."""
@@ -41,12 +44,20 @@ def _mark(tensor: TensorProto, key: str, field: int) -> None:
     tensor.external_data.add(key="field", value=str(field))
 
 
+class User(Protocol):
+    @property
+    def proto(self) -> ModelProto: ...
+
+
 class Weights:
     """The data behind the keys, shared by all the candidates of one reduction."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._spans: dict[str, Span] = {}
+        self._made: dict[str, File] = {}
+        self._users: weakref.WeakSet[User] = weakref.WeakSet()
+        self._lock = threading.Lock()
 
     def __contains__(self, key: str) -> bool:
         return key in self._spans
@@ -57,8 +68,25 @@ class Weights:
     def clear(self) -> None:
         """Forget every key, since the files behind them may go away."""
         self._spans.clear()
+        self._made.clear()
         for spilled in self._folder.glob("[0-9a-f]" * 32):
             spilled.unlink()
+
+    def keep_for(self, user: User) -> None:
+        """As long as `user` lives, `sweep` spares the data that its model has keys for."""
+        with self._lock:
+            self._users.add(user)
+
+    def sweep(self) -> None:
+        """Delete the large tensors made for edits that came to nothing. Bisecting a size makes dozens."""
+        if not self._made:
+            return
+        with self._lock:
+            protos = [user.proto for user in self._users]
+        places = (stowage(tensor) for proto in protos for tensor in walk.all_tensors(proto))
+        for key in self._made.keys() - {place[0] for place in places if place}:
+            del self._spans[key]
+            self._made.pop(key).path.unlink()
 
     def stow(self, tensor: TensorProto, span: Span, identity: str, field: int) -> None:
         """Make `tensor`, which holds no data, stand for `span`."""
@@ -99,8 +127,7 @@ class Weights:
         if _stored_as_is(value.dtype, field) and array.nbytes >= LARGE:
             # By way of protobuf, a tensor of a gigabyte would take four.
             tensor = TensorProto(name=name, data_type=data_type, dims=value.shape)
-            file = self.spill(bytes_of(array))
-            self.stow(tensor, file.whole(), file.path.name, field)
+            self._stow_new(tensor, bytes_of(array), field)
             return tensor
         typed = field not in (OUTSIDE, wire.RAW_DATA) and data_type != TensorProto.STRING
         tensor = (
@@ -113,18 +140,32 @@ class Weights:
         if found and found[3] - found[2] >= LARGE:
             number, start, content, stop = found
             tensor = TensorProto.FromString(data[:start] + data[stop:])
-            file = self.spill(memoryview(data)[content:stop])
-            self.stow(tensor, file.whole(), file.path.name, OUTSIDE if field == OUTSIDE else number)
+            self._stow_new(tensor, memoryview(data)[content:stop], OUTSIDE if field == OUTSIDE else number)
         elif field == OUTSIDE:
             _mark(tensor, MARK, OUTSIDE)
         return tensor
 
     def spill(self, data: bytes | memoryview) -> File:
         """Put bytes in a scratch file, named for its content."""
-        path = self._folder / hashlib.sha256(data).hexdigest()[:32]
+        return self._write(data, _identity(data))
+
+    def _stow_new(self, tensor: TensorProto, data: memoryview, field: int) -> None:
+        identity = _identity(data)
+        if (span := self._spans.get(MARK + identity)) is None:
+            span = self._write(data, identity).whole()
+            if len(span) >= _WORTH_SWEEPING:
+                self._made[MARK + identity] = span.file
+        self.stow(tensor, span, identity, field)
+
+    def _write(self, data: bytes | memoryview, name: str) -> File:
+        path = self._folder / name
         if not path.exists():
             path.write_bytes(data)
         return File(path)
+
+
+def _identity(data: bytes | memoryview) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
 
 
 def data_field(buffer: wire.Buffer, at: int, end: int) -> tuple[int, int, int, int] | None:

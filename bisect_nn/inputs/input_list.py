@@ -1,6 +1,7 @@
 """Qualcomm's input lists, and the headerless raw files that they name."""
 
 import math
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -60,7 +61,7 @@ def _entries(line: str, inputs: Inputs, where: str) -> dict[str, str]:
 
 def _find(written: str, listing: Path, where: str) -> Path:
     """The vendor's tools take a path from the working folder, and people often mean the list's."""
-    relative = Path(written.strip().strip('"').replace("\\", "/"))
+    relative = Path(os.fsdecode(written.strip().strip('"').replace("\\", "/").encode()))
     try:
         found = {path.resolve() for path in (listing.parent / relative, relative) if path.is_file()}
     except OSError:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.refit import Knob, Refit
+from bisect_nn.graph.values import flatten
 from bisect_nn.oracle import Oracle
 from bisect_nn.search import first, least, minimise
 
@@ -13,6 +14,8 @@ _FLOORS = (1, 2, 3, 4, 5, 7, 8, 16, 32, 64)
 _MULTIPLES = (1, 2, 3, 4, 8, 16, 32)
 _SMALL = 4
 _MAX_KNOBS = 64
+# Each candidate holds its own copy of the tensors that were resized.
+_REMEMBERED_BYTES = 4 << 20
 
 
 def shrink_sizes(oracle: Oracle) -> None:
@@ -44,12 +47,16 @@ class _Resizer:
         self._base, self._from_end = base, from_end
         self.knobs = Refit(base, {}).knobs
         self._built: dict[tuple[int, ...], Candidate | None] = {tuple(self.knobs.values()): base}
+        self._large: tuple[int, ...] | None = None
 
     def __call__(self, sizes: Sizes) -> Candidate | None:
         key = tuple(sizes[knob] for knob in self.knobs)
         if key not in self._built:
+            if self._large:
+                del self._built[self._large]
             refit = Refit(self._base, sizes)
-            self._built[key] = refit.edit(self._from_end).finish() if refit.fits else None
+            built = self._built[key] = refit.edit(self._from_end).finish() if refit.fits else None
+            self._large = key if built and _bytes_held(built) > _REMEMBERED_BYTES else None
         return self._built[key]
 
     def lowest(self, sizes: Sizes, knobs: Iterable[Knob], floor: int) -> Sizes:
@@ -61,6 +68,11 @@ class _Resizer:
                     sizes = lower
                     break
         return sizes
+
+
+def _bytes_held(candidate: Candidate) -> int:
+    values = (value for sample in candidate.samples for _, value in flatten(sample))
+    return candidate.byte_size + sum(value.size * value.dtype.itemsize for value in values)
 
 
 def _moves(sizes: Sizes, knobs: list[Knob]) -> list[list[Knob]]:

@@ -133,9 +133,19 @@ def test_a_model_that_changes_under_a_run_is_noticed(tmp_path, weights):
 @pytest.mark.parametrize("external", [True, False])
 def test_a_reduction_never_holds_the_weights_in_memory(external):
     seen = measure(
-        lambda path: write_network(path, blocks=2, width=512, vocabulary=100_000, external=external),
+        lambda path: write_network(path, blocks=2, width=256, vocabulary=160_000, external=external),
         *("--no-backtrace", "--no-explain", "--no-workaround"),
     )
     assert seen.nodes_after == 2
     assert seen.own_memory < seen.model_bytes
     assert seen.scratch < 2.2 * seen.model_bytes
+
+
+def test_bisecting_the_size_of_a_large_tensor_does_not_pile_up_scratch():
+    seen = measure(
+        lambda path: write_network(path, blocks=1, width=64, vocabulary=40_000),
+        *("--no-backtrace", "--no-explain", "--no-workaround"),
+        toolchain="sh -c 'if [ $(wc -c < $0) -gt 7000000 ] && grep -q Gather $0; then kill -SEGV $$; fi' {model}",
+    )
+    assert seen.nodes_after == 1
+    assert seen.scratch < 6 * seen.model_bytes

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from bisect_nn.errors import ToolchainError
-from bisect_nn.sandbox import Command, Ending, Sandbox, log
+from bisect_nn.sandbox import Command, Ending, Sandbox, log, tree
 
 MB = 1 << 20
 
@@ -168,6 +168,13 @@ def test_children_that_keep_coming_are_all_killed(run):
     ).log.split()
     assert pids
     assert not any(map(alive, pids))
+
+
+def test_too_many_processes_count_as_running_out_of_memory(monkeypatch):
+    monkeypatch.setattr(tree, "MAX_PROCESSES", len(psutil.Process().children(recursive=True)))
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE):
+        assert tree.exceeds(1 << 50)
+    assert not tree.exceeds(1 << 50)
 
 
 def test_the_memory_cap_is_over_the_whole_tree(run):
