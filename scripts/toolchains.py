@@ -15,7 +15,7 @@ RECIPES: dict[str, list[list[str]]] = {
     "ort": [[f"onnxruntime=={PINNED_ORT}"]],
     "ort-1.18.1": [["onnxruntime==1.18.1", "numpy<2"]],
     "ort-1.20.1": [["onnxruntime==1.20.1"]],
-    "ort-qnn": [["onnxruntime-qnn==2.7.0", "onnxruntime==1.32.0", "onnx"]],
+    "ort-qnn": [["onnxruntime-qnn==2.7.0", "onnxruntime==1.32.0", "onnx", "ml-dtypes!=0.7.0"]],
     "mnn": [["mnn==3.6.1", "numpy"]],
     # Without its dependencies, to leave out openvino-telemetry.
     "openvino": [["--no-deps", "openvino==2026.5.1"], ["numpy", "packaging"]],

@@ -145,7 +145,7 @@ class _Attempt:
 
 def _program(case: Case) -> str:
     """In an environment of its own, with the onnx and onnxruntime releases that nnbisect is using."""
-    shared = [f"{name}=={version(name)}" for name in ("onnx", "onnxruntime")]
+    shared = [f"{name}=={version(name)}" for name in ("onnx", "onnxruntime", "ml-dtypes")]
     if case.name in OLD_RUNTIME_CASES:
         shared = ["onnx==1.17.0", "onnxruntime==1.18.1", "numpy<2"]
     return str(environment([*REQUIREMENTS, *shared]).with_name("polygraphy"))

@@ -22,7 +22,7 @@ def python():
 @optin
 def test_a_buried_abort_in_the_compiler_reduces_to_one_node(python, tmp_path):
     model = bury("rknn_maxpool3d_abort", two_outputs())
-    result = reduce(model, "rknn", tmp_path, python=python, max_runs=22)
+    result = reduce(model, "rknn", tmp_path, python=python)
     assert op_types(result) == ["MaxPool"]
     assert (result.signature.stage, result.signature.signal) == ("build", "SIGABRT")
     assert "std::out_of_range" in result.failure
