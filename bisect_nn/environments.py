@@ -47,7 +47,8 @@ def _installer(python: Path) -> list[str]:
     # Today's pip and uv cannot serve the old Pythons that some vendors require, so those use their own pip.
     old = any(python.parent.parent.glob("lib/python3.[0-7]"))
     if not old and importlib.util.find_spec("pip"):
-        return [sys.executable, "-m", "pip", "--python", str(python), "install", "--quiet"]
+        # Compiling packages that are never imported, such as sympy, is most of an install.
+        return [sys.executable, "-m", "pip", "--python", str(python), "install", "--quiet", "--no-compile"]
     if not old and (uv := shutil.which("uv")):
         return [uv, "pip", "install", "--quiet", "--python", str(python)]
     _call([str(python), "-m", "ensurepip"])
