@@ -59,7 +59,10 @@ def night(suite: Path, cells: int) -> tuple[float, float, int]:
                 peak = max(peak, sum(one.memory_info().rss for one in (process, *process.children())))
                 child.wait(0.1)
     seconds = time.monotonic() - started
-    if child.returncode or json.loads((output / "summary.json").read_text())["counts"]["still passing"] != cells:
+    if (
+        child.returncode
+        or json.loads((output / "summary.json").read_text())["counts"]["still passing"] != cells
+    ):
         raise click.ClickException("not every cell passed, so the figures would mean nothing")
     return seconds, _children_cpu() - cpu, peak
 

@@ -36,7 +36,12 @@ def cluster(tmp_path):
         ]
         argv += ["--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--nthreads", "1"]
         argv += ["--local-directory", str(tmp_path / "dask"), "--resources"]
-        workers = {name: subprocess.Popen([*argv, f"licence=1,phone{name}=1"], env={**os.environ, "TOY_WORKER": name}) for name in "12"}
+        workers = {
+            name: subprocess.Popen(
+                [*argv, f"licence=1,phone{name}=1"], env={**os.environ, "TOY_WORKER": name}
+            )
+            for name in "12"
+        }
         try:
             with distributed.Client(address, set_as_default=False) as client:
                 client.wait_for_workers(2, timeout=120)
@@ -91,7 +96,10 @@ def test_a_toolchain_without_a_worker_stops_no_other(tmp_path, cluster):
     lab = Lab(tmp_path / "lab", a="Erf", b="Abs", c="Neg", d="Exp", e="Cos", f="Sin")
     held = toy.release(lab.root / "held", "1", {"Erf": "wait"})
     needs = "device_wait = 0.1\nresources = "
-    phone, npu = toolchain("phone", "held", needs + "{ phone1 = 1 }"), toolchain("npu", more=needs + "{ npu = 1 }")
+    phone, npu = (
+        toolchain("phone", "held", needs + "{ phone1 = 1 }"),
+        toolchain("npu", more=needs + "{ npu = 1 }"),
+    )
     lab.write(toolchain() + phone + npu)
     night = night_with_a_kill(lab, held, address, workers)
     assert night.exit_status == 3
