@@ -47,7 +47,8 @@ def _trigger(found: Explanation) -> Iterator[str]:
     """Nodes are left out: that each is needed is what minimal means."""
     yield from (f"{limit.tensor!r} {limit}" for limit in found.limits[:3])
     shown = [e for e in found.experiments if e.topic not in (Topic.NODE, Topic.SIZE)]
-    yield from [f"passes: {e.change}" for e in shown if e.result is Result.PASSES][:5]
+    changing = [e for result in (Result.PASSES, Result.OTHER) for e in shown if e.result is result]
+    yield from (f"{e.result.value}: {e.change}" for e in changing[:5])
     if harmless := [e.change for e in shown if e.result is Result.SAME]:
         yield f"still fails: {'; '.join(harmless[:4])}"
 

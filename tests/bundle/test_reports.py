@@ -4,6 +4,7 @@ import itertools
 import re
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -51,3 +52,16 @@ def test_the_reports_have_the_backtrace(tmp_path):
     bundle = quick(small_model(), tmp_path / "out", cmd=command, backtrace=True).bundle
     for name in ("report.md", "report.html"):
         assert "ffi" in (bundle / name).read_text().partition("Backtrace")[2].partition("Log")[0]
+
+
+def test_the_bundle_of_the_first_forum_sample_is_small(tmp_path):
+    """The other samples' bundles are measured where they are reduced on their toolchains."""
+
+    def fault(model):
+        weights = {tensor.name: tensor.dims for tensor in model.graph.initializer}
+        filters = (weights.get(node.input[1], ()) for node in model.graph.node if node.op_type == "Conv")
+        return any(dims[:1] == [1] and dims[2:] == [1, 1] for dims in filters)
+
+    sample = Path(__file__).parents[2] / "sample_models/forum1_picodet.onnx"
+    result = quick(sample, tmp_path / "out", backend=fault, explain=True)
+    assert result.nodes_after == 1 and result.archive.stat().st_size < 100_000
