@@ -6,11 +6,30 @@ from bisect_nn.failure import Outcome, Status
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.cut import cut
 from bisect_nn.graph.pattern import Place, occurrences, origin
-from bisect_nn.oracle import Oracle, Verdict
+from bisect_nn.oracle import BudgetSpent, Oracle, Verdict
+from bisect_nn.progress import Progress
+from bisect_nn.reduction.plan import LEAST_RUNS
 from bisect_nn.reduction.result import Reduction
+from bisect_nn.reduction.solver import Solved, Solver
 
 
-def next_failure(solved: Oracle) -> Oracle | None:
+def further_causes(first: Solved, solver: Solver, progress: Progress) -> list[Reduction]:
+    found, oracle = [first.result], first.oracle
+    try:
+        while following := _next_failure(oracle):
+            oracle = following
+            progress.say(f"with that cut out, the model fails: {oracle.baseline.summary}")
+            if not oracle.budget.allows(LEAST_RUNS):
+                raise BudgetSpent
+            another = solver.solve(oracle, len(found) + 1).result
+            if not any(_same_cause(another, known) for known in found):
+                found.append(another)
+    except BudgetSpent:
+        progress.note("the budget ran out before --all was done, so there may be more failures")
+    return found[1:]
+
+
+def _next_failure(solved: Oracle) -> Oracle | None:
     """An oracle for what is left of the model without the solved cause, or None if that does not fail.
 
     Only places that are known to fail are cut, so that nodes which another failure needs stay in.
@@ -35,7 +54,7 @@ def next_failure(solved: Oracle) -> Oracle | None:
     return following
 
 
-def same_cause(one: Reduction, other: Reduction) -> bool:
+def _same_cause(one: Reduction, other: Reduction) -> bool:
     """A bare crash says little, so there the ops to blame must agree too."""
     ops = [sorted(culprit.op_type for culprit in result.culprits) for result in (one, other)]
     return one.signature.matches(other.signature) and (bool(one.signature.cause) or ops[0] == ops[1])
