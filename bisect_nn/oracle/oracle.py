@@ -21,6 +21,7 @@ Probe = TypeVar("Probe")
 Build = Callable[[Probe], Candidate | None]
 
 _MAX_OTHERS = 20
+_DEBUG_MARGIN = 5
 # Wrong numbers must stay this many tolerances wrong, or a quarter as wrong as at first if that is less.
 _CLEARLY_WRONG = 10.0
 
@@ -164,7 +165,9 @@ class Oracle:
                 yield self.verdict(outcome), outcome
 
     def under_debugger(self, candidate: Candidate, label: str = "gdb") -> Trial:
-        return self.trials.start(candidate, label, self.patience.timeout, debug=True)
+        """The candidate is known to crash, and so to end about as soon as the original did."""
+        timeout = min(self.patience.timeout, _DEBUG_MARGIN * (1 + self.baseline.observation.seconds))
+        return self.trials.start(candidate, label, timeout, debug=True)
 
     def expect_rate(self, failures: int, runs: int) -> None:
         """Repeat passes until a false one is a 1-in-100 event, taking the rate at the low end of its estimate."""

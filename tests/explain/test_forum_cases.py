@@ -67,6 +67,9 @@ def test_case_3_has_its_exact_limit_and_passes_on_the_cpu(tmp_path, monkeypatch)
 
 def test_case_4_has_its_limit_and_a_split_that_works(on_tidl):
     result, found = on_tidl("forum4_centernet.onnx", "tidl-tvm", "memory")
+    assert 4 <= result.nodes_after <= 5
+    assert (result.signature.kind, result.signature.signal) == (bisect_nn.Kind.CHILD_DIED, "SIGABRT")
+    assert "updateInstanceMem" in result.failure
     network = runpy.run_path(HERE / "site/ti_standin/network.py")["Network"]
     failing, passing = (network(onnx.load(result.bundle / name)) for name in ("model.onnx", "passing.onnx"))
     assert passing.peak_elements(passing.nodes) <= MEMORY_LIMIT < failing.peak_elements(failing.nodes)

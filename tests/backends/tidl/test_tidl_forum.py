@@ -1,4 +1,4 @@
-"""Forum cases 2, 4 and 5, on the faults that the stand-in plants."""
+"""Forum cases 2, 4 and 5, on the faults that the stand-in plants. tests/explain reduces case 4."""
 
 import json
 import os
@@ -9,7 +9,6 @@ import pytest
 from onnx import helper
 
 import bisect_nn
-from bisect_nn import Kind
 from scripts.samples import forum_tidl
 from scripts.samples.catalogue import FOLDER
 from tests.backends.vendor_kit import nnbisect, op_types, reduce
@@ -27,15 +26,6 @@ def test_case_2_reduces_to_a_conv_that_reads_an_output(install, tmp_path):
     assert not result.kept
     if find_python36():
         assert {tuple(call["python"]) for call in sdk.calls("session")} == {(3, 6)}
-
-
-@pytest.mark.real
-def test_case_4_reduces_to_the_tensors_that_are_live_together(install, tmp_path):
-    sdk = install("8.6")
-    result = reduce(FOLDER / "forum4_centernet.onnx", "tidl-tvm", tmp_path, python=sdk.python)
-    assert 4 <= result.nodes_after <= 5
-    assert (result.signature.kind, result.signature.signal) == (Kind.CHILD_DIED, "SIGABRT")
-    assert "updateInstanceMem" in result.failure
 
 
 def test_case_5_reduces_to_the_dense_layer_and_its_bundle_reproduces(install, tmp_path):
