@@ -1,6 +1,7 @@
 """Run a night's jobs on a dask.distributed cluster. Dask places them, and runs again what a dead worker held."""
 
 import contextlib
+import threading
 import time
 import uuid
 import warnings
@@ -33,10 +34,11 @@ class ClusterPool:
             import distributed
         except ImportError:
             raise InputError("--scheduler needs Dask. Run: pip install 'nnbisect[cluster]'") from None
-        self._dask: Any = distributed
+        connect: Any = distributed.Client  # which has no annotations
+        self._news = threading.Event()
         self._workspace, self._session = workspace, uuid.uuid4().hex
         try:
-            self._client = self._dask.Client(address, timeout=_CONNECT_TIMEOUT, set_as_default=False)
+            self._client = connect(address, timeout=_CONNECT_TIMEOUT, set_as_default=False)
         except (ValueError, TypeError) as error:
             raise InputError(
                 f"--scheduler {address!r} is not an address like tcp://HOST:8786: {error}"
@@ -120,19 +122,18 @@ class ClusterPool:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             resources = dict(toolchain.resources) or None
-            return self._client.submit(function, *arguments, self._session, resources=resources, pure=False)
+            future = self._client.submit(function, *arguments, self._session, resources=resources, pure=False)
+        future.add_done_callback(lambda _: self._news.set())
+        return future
 
     def _finished(self, pending: dict[Any, ToolchainEntry]) -> Iterator[Any]:
         """At least one of these futures. Raises if only those are left that no worker can run."""
         while not (done := [future for future in pending if future.done()]):
-            try:
-                self._dask.wait(list(pending), timeout=_POLL, return_when="FIRST_COMPLETED")
-            except self._dask.TimeoutError:
+            if not self._news.wait(_POLL):
                 toolchains = list({entry.name: entry for entry in pending.values()}.values())
                 if not any(map(self._workers, toolchains)):
                     self._await_worker(toolchains[0])
-            except Exception:  # a future was cancelled, which its result then says
-                self._workers()
+            self._news.clear()
         return iter(done)
 
     def _map(
