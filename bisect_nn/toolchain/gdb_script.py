@@ -52,6 +52,7 @@ def _follow() -> int:
     def on_stop(event: Any) -> None:
         if getattr(event, "stop_signal", "") in _CRASHES:
             last_signal[0] = signal.Signals[event.stop_signal]
+            event.inferior_thread.switch()
             # A handler may raise the signal again, and only the first stack shows the fault.
             if gdb.selected_inferior().pid not in crashed:
                 crashed.add(gdb.selected_inferior().pid)
@@ -63,7 +64,8 @@ def _follow() -> int:
     gdb.events.stop.connect(on_stop)
     gdb.events.exited.connect(on_exit)
     settings = "confirm off", "pagination off", "auto-solib-add off", "print thread-events off"
-    settings += "print inferior-events off", "detach-on-fork off", "schedule-multiple on"  # type: ignore[assignment]
+    # Without non-stop, the end of one process stops the others, and one that is in a vfork never goes on.
+    settings += "print inferior-events off", "detach-on-fork off", "non-stop on"  # type: ignore[assignment]
     for setting in (*settings, "disable-randomization off"):
         gdb.execute(f"set {setting}")
     gdb.execute("handle all nostop noprint pass", to_string=True)
@@ -72,7 +74,7 @@ def _follow() -> int:
     while 1 not in statuses:
         if not gdb.selected_inferior().pid:
             gdb.execute("inferior 1", to_string=True)
-        gdb.execute("continue", to_string=True)
+        gdb.execute("continue -a", to_string=True)
     return statuses[1]
 
 
