@@ -188,3 +188,15 @@ def test_a_damaged_file_is_refused_or_loads_as_onnx_loads_it(tmp_path_factory, d
     with contextlib.suppress(InputError):
         loaded = load_model(path, Weights(path.parent)).proto
         assert loaded.graph.node == onnx.load_from_string(content).graph.node
+
+
+def test_archives_and_text_models_past_their_limits_are_not_unpacked(folder, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_BUNDLE_BYTES", 1000)
+    monkeypatch.setattr(limits, "MAX_TEXT_MODEL_BYTES", 1000)
+    model = onnx.load_from_string(GOOD)
+    onnx.save(model, folder / "m.json")
+    assert "too large for a text model" in refusal(folder / "m.json", folder / "out")
+    np.savez_compressed(folder / "x.npz", image=np.zeros(1000))
+    assert "unpacks to more than" in refusal(model, folder / "out", inputs=folder / "x.npz")
+    with pytest.raises(InputError, match="limit"):
+        bisect_nn.replay(folder / "x.npz")

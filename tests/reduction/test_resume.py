@@ -240,9 +240,10 @@ def test_only_an_unchanged_script_and_model_reuse_verdicts(rig):
     [
         'echo junk > "$1"; chmod 0 "$1"; rm "$2"',
         'rm -rf "$PWD"',
-        r"printf 'Go on? \377\376'; read answer; yes noise | head -c 1500000; echo; (setsid sleep 300 &)",
+        r"printf 'Go on? \377\376\n'; read answer; (setsid sleep 300 &)",
+        '[ "$(grep -c begun "$RIG/calls")" -gt 3 ] || seq 300000',
     ],
-    ids=["overwrites its model", "deletes its folder", "prompts, floods and leaves a daemon"],
+    ids=["overwrites its model", "deletes its folder", "prompts and leaves a daemon", "floods its log"],
 )
 def test_an_unruly_toolchain_gives_the_same_result(rig, unbroken, aftermath):
     rig.write_tool(aftermath=aftermath)
