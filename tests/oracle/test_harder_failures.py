@@ -60,10 +60,12 @@ def test_a_hang_pays_the_full_timeout_only_first_and_last(tmp_path):
 
 def test_a_slow_part_is_not_taken_for_the_hang(tmp_path):
     body = """
-        time.sleep(600 if "Gemm" in ops and "Erf" in ops else 1.2 if "Erf" in ops else 0)
+        time.sleep(600 if "Tanh" in ops and "Erf" in ops else 1.2 if "Erf" in ops else 0)
     """
-    small = residual_network(1, lambda net, x: net.node("Erf", x), size=4)
-    assert blamed(Planted(tmp_path, small, body).reduce("--timeout", "6s")) == ["Erf", "Gemm"]
+    small = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["": 17]> g (float[1] x) => (float[1] z) { y = Erf(x)  z = Tanh(y) }'
+    )
+    assert blamed(Planted(tmp_path, small, body).reduce("--timeout", "6s")) == ["Erf", "Tanh"]
 
 
 def test_a_compile_that_is_only_slow_is_not_a_hang(tmp_path):
