@@ -17,15 +17,23 @@ _RAISED = re.compile(r"^([A-Za-z_][\w.]*)(?::(.*))?$")
 
 
 def native_frames(log: str) -> tuple[str, ...]:
-    """The last backtrace, innermost first, as `library+0xoffset` or `library: function`."""
-    frames: list[str] = []
+    """The crash's backtrace, innermost first, as `library+0xoffset` or `library: function`.
+
+    That is the last one, unless it is only a wrapper passing on the signal that killed its child.
+    """
+    traces: list[list[str]] = [[]]
     for number, offset, path, rest in _NATIVE.findall(log):
-        if int(number) == 0:
-            frames = []
+        if int(number) == 0 and traces[-1]:
+            traces.append([])
         library = PurePosixPath(path).name
         symbol = _SYMBOL.search(rest[:1000])
-        frames.append(f"{library}: {symbol[1]}" if symbol else f"{library}+{int(offset, 16):#x}")
-    return tuple(frames)
+        traces[-1].append(f"{library}: {symbol[1]}" if symbol else f"{library}+{int(offset, 16):#x}")
+    return tuple(next((trace for trace in reversed(traces) if not _sent_to_itself(trace)), traces[-1]))
+
+
+def _sent_to_itself(frames: list[str]) -> bool:
+    functions = {frame.rpartition(": ")[2] for frame in frames[:4] if _SYSTEM.match(frame)}
+    return not functions.isdisjoint(("raise", "kill")) and "abort" not in functions
 
 
 def top_frame(frames: tuple[str, ...]) -> str:

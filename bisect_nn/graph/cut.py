@@ -13,12 +13,12 @@ from bisect_nn.graph.types import type_of
 from bisect_nn.graph.values import Datum, Value
 
 
-def cut(candidate: Candidate, keep: Iterable[int]) -> Candidate | None:
+def cut(candidate: Candidate, keep: Iterable[int], spare: Iterable[str] = ()) -> Candidate | None:
     """The model of the nodes at these positions, or None if they do not make one as valid as `candidate`.
 
     A cut edge becomes an input with its real value, or a constant if it was computed from constants and
     shapes alone. What the kept nodes made only for the others becomes an output, or the toolchain would
-    prune them as dead code.
+    prune them as dead code. The `spare` constants stay even if no kept node reads them.
     """
     # Cutting from the source gives the same bytes for the same nodes, by whatever way they were reached.
     source, positions = candidate.cut_from or (candidate, range(len(candidate.index.nodes)))
@@ -30,6 +30,7 @@ def cut(candidate: Candidate, keep: Iterable[int]) -> Candidate | None:
     read = dict.fromkeys(name for at in order for name in index.reads[at])
     # What nothing reads was not left over by the cut, and may itself be the trigger.
     present = {*read, *(name for name in (*index.constants, *index.inputs) if name not in index.consumers)}
+    present.update(name for name in spare if name in index.constants)
     nodes = sorted(units | {at for at in index.constant_nodes if not present.isdisjoint(index.writes[at])})
     written = {name for at in nodes for name in index.writes[at]}
     edges = [name for name in read if name in index.producer and name not in written]

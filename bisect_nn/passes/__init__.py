@@ -18,7 +18,7 @@ from bisect_nn.passes.bypass import bypass_nodes
 from bisect_nn.passes.ends import trim_ends
 from bisect_nn.passes.leaves import swap_inputs_and_constants
 from bisect_nn.passes.leftovers import drop_calibration, drop_leftovers
-from bisect_nn.passes.nodes import remove_nodes
+from bisect_nn.passes.nodes import remove_nodes, remove_nodes_but_not_weights
 from bisect_nn.passes.ports import drop_optional_inputs, drop_outputs
 from bisect_nn.passes.sizes import shrink_sizes
 from bisect_nn.passes.suspects import question_suspects
@@ -30,6 +30,7 @@ FEWER_NODES: list[Pass] = [
     trim_ends,
     bypass_nodes,
     remove_nodes,
+    remove_nodes_but_not_weights,
     open_bodies,
 ]
 SMALLER_NODES: list[Pass] = [

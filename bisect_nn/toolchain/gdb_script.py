@@ -4,6 +4,7 @@ Frames are written as in an Android crash report, so that one parser reads both.
 """
 
 import os
+import re
 import signal
 from typing import Any
 
@@ -25,21 +26,33 @@ def _mappings(pid: int) -> "list[tuple[int, int, int, str]]":
     return found
 
 
-def _print_frames() -> None:
-    gdb.execute("sharedlibrary", to_string=True)
-    mappings, frame = _mappings(gdb.selected_inferior().pid), gdb.newest_frame()
-    lines = ["", "[backtrace]"]
-    for number in range(_DEPTH):
+def _frames() -> "list[tuple[int, str, str]]":
+    """Offset, library and function of each. Symbols are slow to read, so only those that are met get read."""
+    mappings = _mappings(gdb.selected_inferior().pid)
+    read: set[str] = set()
+    found: list[tuple[int, str, str]] = []
+    frame = gdb.newest_frame()
+    while frame is not None and len(found) < _DEPTH:
         pc = frame.pc()
+        library = gdb.solib_name(pc)
+        if library and library not in read:
+            read.add(library)
+            gdb.execute("sharedlibrary " + re.sub(r"[^\w/-]", ".", library), to_string=True)
+            found, frame = [], gdb.newest_frame()  # reading symbols discards every frame
+            continue
         base, path = next(((b, p) for start, end, b, p in mappings if start <= pc < end), (pc, "<unknown>"))
-        name = f" ({frame.name()})" if frame.name() else ""
-        lines.append(f"  #{number:02} pc {pc - base:016x}  {os.path.basename(path).replace(' ', '_')}{name}")
+        found.append((pc - base, os.path.basename(path).replace(" ", "_"), frame.name() or ""))
         try:
             frame = frame.older()
         except gdb.error:
             break
-        if frame is None:
-            break
+    return found
+
+
+def _print_frames() -> None:
+    lines = ["", "[backtrace]"]
+    for number, (offset, library, name) in enumerate(_frames()):
+        lines.append(f"  #{number:02} pc {offset:016x}  {library}" + (f" ({name})" if name else ""))
     # This runs inside a command whose output is captured, and that would swallow a print.
     os.write(1, "\n".join([*lines, ""]).encode())
 

@@ -184,3 +184,12 @@ def test_no_repetitive_log_makes_the_patterns_blow_up(unit, line_end):
     log.write(data)
     assert signature(log.text(), 1)
     assert time.process_time() - started < 10
+
+
+def test_a_wrapper_that_passes_on_its_childs_signal_does_not_hide_the_childs_frames():
+    log = (
+        "#00 pc 0000000000001234  npuc (fold_constants)\n"
+        "#00 pc 000000000008aeec  libc.so.6\n#01 pc 000000000003bfb2  libc.so.6 (raise)\n"
+        "#02 pc 0000000000000042  wrapper (main)\n"
+    )
+    assert native_frames(log) == ("npuc: fold_constants",)

@@ -134,3 +134,12 @@ def test_shape_arithmetic_becomes_a_constant_at_the_cut(tmp_path):
     (reshape,) = nodes(reduced.model)
     assert [tensor.name for tensor in reduced.model.graph.initializer] == [reshape.input[1]]
     assert shapes(reduced.model)[reshape.output[0]] == [1, 1]
+
+
+def test_a_node_goes_when_only_its_place_in_the_input_list_is_needed(tmp_path):
+    model = onnx.parser.parse_model(
+        """<ir_version: 3, opset_import: ["": 9]>
+        g (float[2] bias = {1, 2}, float[2] x) => (float[2] z) { y = Erf(x)  z = Add(y, bias) }"""
+    )
+    reduced = Reduced(model, lambda m: "Erf" in ops(m) and len(m.graph.input) == 2, tmp_path)
+    assert (reduced.ops, len(reduced.model.graph.initializer)) == (["Erf"], 1)
