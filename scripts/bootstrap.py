@@ -13,7 +13,7 @@ PYTHON = VENV / "bin" / "python"
 
 def install(extras: str = "") -> None:
     """Create `.venv` and install this checkout in it, unless that has been done for this pyproject.toml."""
-    if sys.version_info < (3, 10) or sys.platform != "linux":  # noqa: UP036
+    if sys.version_info < (3, 10) or sys.platform != "linux":
         sys.exit("nnbisect needs Python 3.10 or later, on Linux or WSL.")
     wanted = hashlib.sha256(bytes(ROOT) + (ROOT / "pyproject.toml").read_bytes()).hexdigest()
     stamp = VENV / f"installed-{extras or 'base'}"
