@@ -40,7 +40,7 @@ class RunResult:
 def run_model(
     model: str | os.PathLike[str] | ModelProto, spec: InputSpec, config: Config, notify: Notify
 ) -> RunResult:
-    """The first sample that fails, or else the last."""
+    """The first sample that fails as `--match` asks, or else the first that fails, or else the last."""
     with Workspace() as workspace, Runner(config, notify=notify) as runner:
         opened = open_model(model, workspace, spec, notify)
         outcome: Outcome | None = None
@@ -49,13 +49,16 @@ def run_model(
             if number == last_sample:
                 continue
             last_sample, classifier = number, runner.classifier(candidate)
-            outcome = require_verdict(runner.run(candidate, classifier))
-            if outcome.status is Status.FAIL:
+            latest = require_verdict(runner.run(candidate, classifier))
+            if latest.status is Status.FAIL and classifier.pinned(latest.observation):
                 if opened.sample_count > 1:
                     notify(f"sample {number + 1} of {opened.sample_count} is the first that fails")
-                if not classifier.pinned(outcome.observation):
-                    notify("the log does not have what --match asks for")
+                outcome = latest
                 break
+            if latest.status is Status.FAIL:
+                notify(f"sample {number + 1} fails, but its log does not have what --match asks for")
+            if outcome is None or outcome.status is Status.PASS:
+                outcome = latest
     assert outcome is not None
     seen = outcome.observation
     return RunResult(

@@ -69,8 +69,9 @@ class Candidate:
 
     @cached_property
     def digest(self) -> str:
-        """Of the content, weights and samples included."""
+        """Of the content, weights and samples included, and of the renaming, which backend options follow."""
         total = hashlib.sha256(self.skeleton)
+        total.update(repr(self.renaming).encode(errors="replace"))
         for sample in self.samples:
             total.update(repr([(key, value.digest) for key, value in flatten(sample)]).encode())
         return total.hexdigest()

@@ -89,7 +89,7 @@ class Edit:
         self._drop_unused()
         index, workspace = Index(self.graph), self.source.workspace
         known = {*index.producer, *index.constants, *index.inputs}
-        if not index.units or not index.outputs or not known.issuperset(index.outputs):
+        if not index.units or not index.outputs or len(index.dangling) > len(self.source.index.dangling):
             return None
         tolerate = (
             {self.source.index.nodes[at].op_type for at in self.source.unrunnable()} if must_run else None

@@ -53,6 +53,11 @@ class Index:
             dict.fromkeys(child for name in self.writes[at] for child in self.consumers.get(name, ()))
         )
 
+    @property
+    def dangling(self) -> set[str]:
+        """Outputs that nothing makes, which only an invalid model has."""
+        return set(self.outputs) - {*self.producer, *self.constants, *self.inputs}
+
     @cached_property
     def units(self) -> list[int]:
         """The nodes that a search may remove, in topological order and otherwise in the file's."""

@@ -41,6 +41,7 @@ class Lift:
 
     def __init__(self, candidate: Candidate, at: int, which: int) -> None:
         self._edit = edit = Edit(candidate)
+        self._has_a_turn = True
         self._wrapper = wrapper = candidate.index.nodes[at]
         body = GraphProto.FromString(insides(candidate.proto, wrapper)[which].SerializeToString())
         taken = candidate.names()
@@ -63,7 +64,7 @@ class Lift:
 
     def finish(self) -> Candidate | None:
         # A branch that this sample does not take may well not run on it.
-        return self._edit.finish(must_run=self._wrapper.op_type != "If")
+        return self._edit.finish(must_run=self._wrapper.op_type != "If") if self._has_a_turn else None
 
     def _bind_inputs(self, body: GraphProto) -> dict[str, str]:
         edit, wrapper = self._edit, self._wrapper
@@ -76,7 +77,10 @@ class Lift:
             axes = entry.ints if (entry := walk.attribute(wrapper, "scan_input_axes")) else [0] * count
             for at, axis in zip(range(len(actual) - count, len(actual)), axes, strict=False):
                 whole = values_in_samples(edit.source, actual[at])
-                first = [Value.of(v.array().take(0, axis)) for v in whole if isinstance(v, Value)]
+                first = [Value.of(v.array().take(0, axis)) for v in whole if isinstance(v, Value) and v.size]
+                if len(first) < len(whole):
+                    self._has_a_turn = False
+                    continue
                 actual[at] = edit.add_input(edit.fresh_name(LIFTED + "slice"), type_of(first[0]), [*first])
         return dict(zip(formal, [*actual, *[""] * len(formal)], strict=False))
 

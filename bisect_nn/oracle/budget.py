@@ -18,19 +18,21 @@ class Budget:
         self.started = time.monotonic()
         self._max_runs = math.inf if max_runs is None else max_runs
         self._deadline = self.started + (math.inf if seconds is None else seconds)
-        self._reserve = 0
+        self._reserve = self._overtime = 0
         self._typical = 0.0
 
     def allows(self, runs: int = 1) -> bool:
         return self.runs + self._reserve + runs <= self._max_runs and self.seconds_left() > 0
 
     def seconds_left(self) -> float:
-        return self._deadline - time.monotonic() - self._reserve * self._typical
+        return math.inf if self._overtime else self._time_left()
 
     def spend(self, nodes: int) -> None:
         if not self.allows():
             raise BudgetSpent
         self.runs += 1
+        if self._overtime and self._time_left() <= 0:
+            self._overtime -= 1
         self.nodes_sent += nodes
 
     def observe(self, seconds: float) -> None:
@@ -50,19 +52,13 @@ class Budget:
             self._reserve -= runs
 
     @contextlib.contextmanager
-    def at_most(self, runs: int) -> Iterator[None]:
-        outer = self._max_runs
-        self._max_runs = min(outer, self.runs + self._reserve + runs)
+    def overtime(self, runs: int) -> Iterator[None]:
+        """For the runs without which there is no bundle: this many may pass the deadline, but not the count."""
+        self._overtime = runs
         try:
             yield
         finally:
-            self._max_runs = outer
+            self._overtime = 0
 
-    @contextlib.contextmanager
-    def overtime(self) -> Iterator[None]:
-        """For the few runs without which there is no bundle. They may pass the deadline, but not the count."""
-        outer, self._deadline = self._deadline, math.inf
-        try:
-            yield
-        finally:
-            self._deadline = outer
+    def _time_left(self) -> float:
+        return self._deadline - time.monotonic() - self._reserve * self._typical

@@ -71,7 +71,8 @@ class Oracle:
         self.debug = False
         """Whether a failure counts only once gdb has shown the target's frame."""
         self.others: list[Failing] = []
-        self.timeouts = 0
+        self.unanswered = 0
+        """Runs with no verdict, but for those that the toolchain would not offload at all."""
         self.saw_a_pass = False
         self.on_best: Callable[[], None] = lambda: None
         trials.keep_hangs = self.patience.hunting_a_hang
@@ -169,6 +170,11 @@ class Oracle:
         timeout = min(self.patience.timeout, _DEBUG_MARGIN * (1 + self.baseline.observation.seconds))
         return self.trials.start(candidate, label, timeout, debug=True)
 
+    def traced(self, candidate: Candidate, label: str = "gdb") -> Outcome | None:
+        """Its crash with native frames, if gdb gets any."""
+        runs = (self.under_debugger(candidate, label + " again" * n).outcome() for n in range(self.repeats))
+        return next((outcome for outcome in runs if outcome.frames), None)
+
     def expect_rate(self, failures: int, runs: int) -> None:
         """Repeat passes until a false one is a 1-in-100 event, taking the rate at the low end of its estimate."""
         rate = failures / runs
@@ -197,11 +203,14 @@ class Oracle:
             self._recheck_setup(outcome)
         verdict = self.verdict(outcome)
         if verdict is Verdict.SAME and self.debug and not outcome.frames:
-            traced = self.under_debugger(candidate).outcome()
-            if traced.signature and traced.signature.frame and traced.signature.frame != self.target.frame:
+            traced = self.traced(candidate)
+            if traced is None or traced.signature is None:
+                verdict = Verdict.UNDECIDED
+            elif traced.signature.frame != self.target.frame:
                 verdict, outcome = Verdict.OTHER, traced
         self.saw_a_pass |= verdict is Verdict.PASS
-        self.timeouts += verdict is Verdict.UNDECIDED and outcome.kind is Kind.HANG
+        declined = (outcome.observation.offloaded or (1,))[0] == 0
+        self.unanswered += verdict is Verdict.UNDECIDED and not declined
         if verdict is Verdict.OTHER:
             self.keep_other(candidate, outcome)
         return verdict, outcome

@@ -23,10 +23,10 @@ def swap_inputs_and_constants(oracle: Oracle) -> None:
     # Each node keeps an operand that is not constant, or a toolchain would fold it away.
     first_reads = {next((n for n in index.reads[at] if n not in index.constants), "") for at in index.units}
     small = [name for name in index.inputs if name not in first_reads and 0 < (size(name) or 0) <= _SMALL]
-    large = sorted(
-        name for name in index.constants - structural_tensors(base.proto) if (size(name) or 0) > _LARGE
-    )
-    names = [name for name in (*small, *large) if name in index.consumers]
+    large = sorted(name for name in index.constants if (size(name) or 0) > _LARGE)
+    # A constant that leads to a shape is not scrubbed, so no input of the user's may become one.
+    structural = structural_tensors(base.proto)
+    names = [name for name in (*small, *large) if name in index.consumers and name not in structural]
     minimise(names, oracle.asker(lambda keep: swapped(base, [name for name in names if name not in keep])))
 
 

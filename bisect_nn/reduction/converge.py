@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from bisect_nn.errors import ToolchainError
+from bisect_nn.errors import InputError, ToolchainError
 from bisect_nn.failure import Kind, Outcome
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.cut import cut
@@ -54,7 +54,7 @@ class Convergence:
             unscrubbed = oracle.best, oracle.best_outcome
             scrubber = self._scrub()
             scrubbed = oracle.best
-            timeouts = oracle.timeouts
+            unanswered = oracle.unanswered
             finished = finished and self._apply(FINAL_SWEEP)
             if oracle.best is not scrubbed:
                 continue  # from the scrubbed model, since the same cut of the other need not fail
@@ -66,7 +66,7 @@ class Convergence:
             backtrace = self._backtrace()
             if finished and self._slipped(backtrace):
                 continue
-            minimal = self._judge_minimal(finished, oracle.timeouts - timeouts, failures, runs)
+            minimal = self._judge_minimal(finished, oracle.unanswered - unanswered, failures, runs)
             frames = backtrace.frames if backtrace else ()
             return Converged(scrubber, minimal, frames, (failures, runs), self._warnings)
 
@@ -75,14 +75,19 @@ class Convergence:
         oracle = self._oracle
         self._begin("last check")
         # A start that was cut short may have made these already. After one that finished, they are made anew.
-        labels = (f"last {self._generation}.{attempt}" for attempt in range(max(10, 2 * oracle.repeats)))
+        labels = [f"last {self._generation}.{attempt}" for attempt in range(max(10, 2 * oracle.repeats))]
         runs = 0
-        with oracle.budget.overtime():
+        with oracle.budget.overtime(len(labels)):
             for label in labels:
                 for verdict, outcome in oracle.tally(oracle.best, [label]):
                     runs += 1
                     if verdict is Verdict.SAME:
                         return outcome, runs
+        if runs < len(labels):
+            raise InputError(
+                "the result passed its last check, so the failure is flaky, and the budget left no run to try "
+                "again. The same command goes on from here."
+            )
         oracle.trials.cache.forget()
         raise ToolchainError(
             f"the reduced model failed during the search, but not in {counted(runs, 'last check')}, so no bundle "
@@ -134,15 +139,8 @@ class Convergence:
 
     def _scrub(self) -> Scrubber:
         self._begin("scrub")
-        budget = self._oracle.budget
         scrubber = Scrubber(self._oracle, self._plan.keep_weights, self._plan.keep_names)
-        # Without scrubbing there is no bundle, so it may overrun the time, but only by what was kept back.
-        limit = (
-            contextlib.nullcontext()
-            if budget.seconds_left() == float("inf")
-            else budget.at_most(4 * _SCRUB_RUNS)
-        )
-        with contextlib.suppress(BudgetSpent), budget.overtime(), limit:
+        with contextlib.suppress(BudgetSpent), self._oracle.budget.overtime(2 * _SCRUB_RUNS):
             scrubber.run()
         return scrubber
 
@@ -207,10 +205,7 @@ class Convergence:
 
     def _traced(self, candidate: Candidate, label: str) -> Outcome | None:
         with contextlib.suppress(BudgetSpent):
-            for attempt in range(self._oracle.repeats):
-                outcome = self._oracle.under_debugger(candidate, label + " again" * attempt).outcome()
-                if outcome.frames:
-                    return outcome
+            return self._oracle.traced(candidate, label)
         return None
 
     def _slipped(self, backtrace: Outcome | None) -> bool:
@@ -235,7 +230,7 @@ class Convergence:
         oracle.adopt(oracle.original, oracle.baseline)
         return True
 
-    def _judge_minimal(self, finished: bool, timeouts: int, failures: int, runs: int) -> bool:
+    def _judge_minimal(self, finished: bool, unanswered: int, failures: int, runs: int) -> bool:
         oracle = self._oracle
         doubts = []
         if not finished:
@@ -244,8 +239,10 @@ class Convergence:
                 f"The budget ran out, so the model is not minimal. It still shows {left:,} of the original's "
                 f"{before:,} nodes ({left / before:.0%} of its architecture)."
             )
-        if timeouts:
-            doubts.append(f"The model may not be minimal: {counted(timeouts, 'smaller one')} timed out.")
+        if unanswered:
+            doubts.append(
+                f"The model may not be minimal: {counted(unanswered, 'smaller one')} got no verdict."
+            )
         if runs and failures / runs < USABLE_RATE:
             doubts.append(
                 f"The model may not be minimal: a failure in {failures} of {runs} runs is too rare to search on."

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 
+from bisect_nn.errors import NnbisectError
 from bisect_nn.failure import Outcome, Status
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.cut import cut
@@ -26,6 +27,8 @@ def further_causes(first: Solved, solver: Solver, progress: Progress) -> list[Re
                 found.append(another)
     except BudgetSpent:
         progress.note("the budget ran out before --all was done, so there may be more failures")
+    except NnbisectError as error:  # the bundles that are written must not be hidden by it
+        progress.note(f"--all stopped early, so there may be more failures: {error}")
     return found[1:]
 
 
@@ -76,7 +79,12 @@ def _without(solved: Oracle, places: list[Place]) -> tuple[Candidate | None, Out
     """Taking away one node breaks a pattern. Without a node to take, there is no way on."""
     model = solved.original
     gone = {max(place.values()) for place in places if place}
-    judged = next(
-        solved.judge([set(model.index.units) - gone], lambda keep: cut(model, keep) if gone else None)
-    )
-    return judged.candidate, judged.outcome
+    rest = cut(model, set(model.index.units) - gone) if gone else None
+    outcome = None
+    # With the full timeout, as the rest is nearly the whole model.
+    for attempt in range(solved.repeats if rest else 0):
+        assert rest is not None
+        outcome = solved.trials.run(rest, str(attempt), solved.patience.full)
+        if outcome.status is not Status.PASS:
+            break
+    return rest, outcome

@@ -24,7 +24,7 @@ from bisect_nn.reduction.plan import Plan
 from bisect_nn.reduction.result import Culprit, Interrupted, Reduction
 from bisect_nn.scrub import Redactor
 
-_FEW_WEIGHTS = 256
+_FEW_VALUES = 256
 _NUMBERED = re.compile(r"(?:repro|names|places)-(\d+)(?:\.\w+)?")
 
 
@@ -116,8 +116,12 @@ class Solver:
     def _require_scrubbed(self, oracle: Oracle, converged: Converged) -> None:
         """What the failure is shown to need may be posted. What the budget left unexamined may not."""
         scrubber = converged.scrubber
-        if not scrubber.finished and (scrubber.untouched or scrubber.kept_weights > _FEW_WEIGHTS):
+        if not scrubber.finished and (scrubber.untouched or scrubber.kept_values > _FEW_VALUES):
             partial = private.write_partial(self._folder, oracle.best, oracle.best_outcome)
+            if oracle.budget.allows():
+                raise InputError(
+                    f"no scrubbed form of the reduced model is valid, so nothing is safe to post. It is in {partial}."
+                )
             raise InputError(
                 "the failure needs some of the model's own values or names, and the budget ran out before it was "
                 f"clear which, so nothing is safe to post. The best model so far is in {partial}. The same "

@@ -1,6 +1,5 @@
 """Find how much of the user's the failure can do without."""
 
-import contextlib
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,18 +8,18 @@ from typing import TypeVar
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.edit import Edit
 from bisect_nn.graph.synthetic import Fill
-from bisect_nn.oracle import BudgetSpent, Oracle
+from bisect_nn.oracle import Oracle
 from bisect_nn.scrub.metadata import drop_metadata
 from bisect_nn.scrub.names import Name, new_names, rename
 from bisect_nn.scrub.values import Data, private_data, replace_values
-from bisect_nn.search import Ask, first, minimise
+from bisect_nn.search import Ask, capped, first, minimise
 from bisect_nn.units import counted
 
 METADATA = "the doc strings and metadata"
 Secret = Name | Data | str
 Item = TypeVar("Item")
 
-_RUNS_PER_TENSOR = 48
+_PROBES_PER_TENSOR = 48
 _MAX_ELEMENTS = 1 << 22
 _LISTED = 12
 
@@ -41,12 +40,13 @@ class Scrubber:
         self._data = [] if keep_weights else private_data(self._base)
         self._secrets: list[Secret] = [METADATA, *self._names, *self._data]
         self._choices = weakref.WeakKeyDictionary({self._base: _Choice(dict.fromkeys(self._secrets))})
+        self._built = False
         self.finished = False
         """Each thing that is still kept has been shown to be needed."""
 
     def run(self) -> None:
         self._search()
-        self.finished = True
+        self.finished = self._built
 
     def _search(self) -> None:
         ask = self._oracle.asker(self._build, sideways=True)
@@ -65,15 +65,12 @@ class Scrubber:
         needed = minimise(list(self._choice.kept), self._asker(lambda kept: _Choice(dict.fromkeys(kept))))
         for data in needed:
             if isinstance(data, Data) and 1 < data.size <= _MAX_ELEMENTS:
-                with contextlib.suppress(BudgetSpent), self._oracle.budget.at_most(_RUNS_PER_TENSOR):
-                    self._thin(data)
+                self._thin(data)
 
     @property
-    def kept_weights(self) -> int:
-        """How many values of the user's constants the best still holds."""
-        data = (
-            (s, kept) for s, kept in self._choice.kept.items() if isinstance(s, Data) and s.holder is not None
-        )
+    def kept_values(self) -> int:
+        """How many of the user's values the best still holds. An input may once have been a weight."""
+        data = ((secret, kept) for secret, kept in self._choice.kept.items() if isinstance(secret, Data))
         return sum(secret.size if positions is None else len(positions) for secret, positions in data)
 
     @property
@@ -98,7 +95,7 @@ class Scrubber:
     def _thin(self, data: Data) -> None:
         others = self._choice.kept
         ask: Ask[list[int]] = self._asker(lambda positions: _Choice({**others, data: positions}))
-        minimise(range(data.size), ask, chunk=(data.size + 1) // 2)
+        minimise(range(data.size), capped(ask, _PROBES_PER_TENSOR), chunk=(data.size + 1) // 2)
 
     def _asker(self, choose: Callable[[list[Item]], _Choice]) -> Ask[list[Item]]:
         return self._oracle.asker(lambda items: self._build(choose(items)), sideways=True)
@@ -111,7 +108,7 @@ class Scrubber:
             drop_metadata(edit.proto)
         rename(edit, self._names, choice.kept)
         if candidate := edit.finish():
-            self._choices[candidate] = choice
+            self._choices[candidate], self._built = choice, True
         return candidate
 
     def _describe(self, secret: Secret, positions: Sequence[int] | None) -> str:

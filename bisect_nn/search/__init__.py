@@ -1,8 +1,8 @@
 """Searches over plain items. They know nothing of models or processes."""
 
-from bisect_nn.search.ask import Answer, Ask, first, one_by_one
+from bisect_nn.search.ask import Answer, Ask, capped, first, one_by_one
 from bisect_nn.search.boundary import least
 from bisect_nn.search.ddmin import minimise
 from bisect_nn.search.suspects import Suspect, home_in
 
-__all__ = ["Answer", "Ask", "Suspect", "first", "home_in", "least", "minimise", "one_by_one"]
+__all__ = ["Answer", "Ask", "Suspect", "capped", "first", "home_in", "least", "minimise", "one_by_one"]

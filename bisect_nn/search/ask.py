@@ -28,6 +28,17 @@ def first(ask: Ask[Probe], probes: Iterable[Probe]) -> Probe | None:
         return next((probe for probe, answer in answers if answer is Answer.FAILS), None)
 
 
+def capped(ask: Ask[Probe], answers: int) -> Ask[Probe]:
+    """Falls silent after this many answers in all, which ends a search where it stands."""
+    left = iter(range(answers))
+
+    def limited(probes: Iterable[Probe]) -> Generator[tuple[Probe, Answer], None, None]:
+        with closing(ask(probes)) as inner:
+            yield from (answer for _, answer in zip(left, inner, strict=False))
+
+    return limited
+
+
 def one_by_one(fails: Callable[[Probe], bool]) -> Ask[Probe]:
     """Answer from a plain predicate."""
     return lambda probes: ((probe, Answer.FAILS if fails(probe) else Answer.PASSES) for probe in probes)

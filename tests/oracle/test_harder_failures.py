@@ -134,3 +134,12 @@ def test_parallel_runs_end_like_plain_ones(seed, tmp_path):
             [(planted.output / "repro" / name).read_bytes() for name in ("model.onnx", "inputs.npz")]
         )
     assert results[0] == results[1]
+
+
+def test_a_last_check_that_the_budget_cuts_short_loses_no_work(tmp_path):
+    planted = Planted(tmp_path, MODEL, 'if "Erf" in ops and run != 5: os.abort()')
+    stopped = planted.call("--max-runs", "5", "--no-backtrace")
+    assert (stopped.returncode, "goes on from here" in stopped.stderr) == (2, True)
+    first = planted.runs[1:3]
+    assert blamed(planted.reduce()) == ["Erf"]
+    assert not any(run in first for run in planted.runs[5:] if len(run) > 2)

@@ -143,3 +143,8 @@ def test_a_node_goes_when_only_its_place_in_the_input_list_is_needed(tmp_path):
     )
     reduced = Reduced(model, lambda m: "Erf" in ops(m) and len(m.graph.input) == 2, tmp_path)
     assert (reduced.ops, len(reduced.model.graph.initializer)) == (["Erf"], 1)
+
+
+def test_a_scan_with_no_turn_stays_whole(tmp_path):
+    model = onnx.parser.parse_model(HEADER + WRAPPED["Scan"].replace("float[4,3] x", "float[0,3] x"))
+    assert "Erf" in Reduced(model, chain("Erf"), tmp_path).ops
