@@ -1,25 +1,27 @@
 """A quick subset of the benchmark, so that neither run counts nor result sizes can creep up."""
 
-from statistics import median
-
 import pytest
 
 from scripts.benchmark import with_nnbisect
 from scripts.benchmark.cases import CASES
 
-QUICK = ("one_op", "fusion_chain", "several_heads", "two_far_nodes", "path", "decoy", "inside_if")
+# Runs to the result, nodes sent by then over the model's, all runs, and bytes: a little above the benchmark's.
+CEILINGS = {
+    "one_op": (9, 1.6, 34, 400),
+    "fusion_chain": (18, 3.0, 42, 600),
+    "several_heads": (13, 4.0, 29, 300),
+    "two_far_nodes": (23, 2.6, 40, 300),
+    "path": (27, 18.0, 45, 300),
+    "decoy": (50, 14.5, 68, 400),
+    "inside_if": (25, 8.0, 40, 300),
+}
 
 
 @pytest.mark.real
-def test_the_quick_cases_end_at_their_smallest_within_the_ceilings(tmp_path_factory):
-    found = {name: with_nnbisect.run(CASES[name], tmp_path_factory.mktemp(name)) for name in QUICK}
-    assert {name: (m.result.nodes, m.result.same_failure, m.invalid) for name, m in found.items()} == {
-        name: (CASES[name].smallest, True, 0) for name in QUICK
-    }
-    assert median(m.runs_to_result for m in found.values()) <= 18
-    assert median(m.sent_to_result for m in found.values()) <= 3
-    assert median(m.runs for m in found.values()) <= 80
-    assert median(m.result.bytes for m in found.values()) <= 2000
-    # A median would not notice one case getting far worse.
-    assert {name: m.runs for name, m in found.items() if m.runs > 150} == {}
-    assert {name: m.result.bytes for name, m in found.items() if m.result.bytes > 8000} == {}
+@pytest.mark.parametrize("name", CEILINGS)
+def test_a_quick_case_ends_at_its_smallest_within_its_ceilings(name, tmp_path):
+    found = with_nnbisect.run(CASES[name], tmp_path)
+    assert (found.result.nodes, found.result.same_failure, found.invalid) == (CASES[name].smallest, True, 0)
+    measured = found.runs_to_result, found.sent_to_result, found.runs, found.result.bytes
+    assert all(figure <= ceiling for figure, ceiling in zip(measured, CEILINGS[name], strict=True)), measured
+    assert found.result.zipped < 100_000
