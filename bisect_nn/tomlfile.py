@@ -14,11 +14,14 @@ else:
     import tomli as tomllib
 
 
-def read_text(path: Path) -> str:
+def decode_text(data: bytes) -> str:
     """Text as any editor saves it: UTF-8 with or without a byte-order mark, or UTF-16 with one."""
+    return data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+
+
+def read_text(path: Path) -> str:
     try:
-        data = path.read_bytes()
-        return data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+        return decode_text(path.read_bytes())
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeError:

@@ -42,9 +42,8 @@ def write_others(folder: OutputFolder, others: Sequence[tuple[Candidate, Outcome
 
 def write_name_map(folder: OutputFolder, name: str, model: Candidate) -> None:
     """From the bundle's names back to the user's."""
-    renaming = model.renaming
-    tables = {"nodes": renaming.nodes, "tensors": renaming.tensors, "others": renaming.others}
-    content = {kind: {new: old for old, new in table.items()} for kind, table in tables.items()}
+    back = model.renaming.backwards()
+    content = {"nodes": back.nodes, "tensors": back.tensors, "others": back.others}
     folder.write_text(name, json.dumps(content, indent=1, ensure_ascii=False) + "\n")
 
 

@@ -22,7 +22,6 @@ from bisect_nn.failure import compare
 from bisect_nn.graph.values import write_npz
 from bisect_nn.scrub import Redactor
 from bisect_nn.toolchain.base import INPUTS, MODEL
-from bisect_nn.toolchain.config import DEFAULT_TIMEOUT
 from bisect_nn.toolchain.driver import REQUEST, DriverToolchain
 from bisect_nn.toolchain.runner import Runner
 
@@ -49,7 +48,7 @@ def _fill(
 ) -> Report:
     toolchain, model = runner.toolchain, finding.model
     if toolchain:
-        toolchain.write_files(model, bundle, runner.config.timeout or DEFAULT_TIMEOUT)
+        toolchain.write_files(model, bundle, runner.config.full_timeout)
         for link in filter(Path.is_symlink, list(bundle.iterdir())):
             link.unlink()
     else:

@@ -39,6 +39,11 @@ class Renaming:
     others: Mapping[str, str] = field(default_factory=dict)
     """Graphs, dimensions, functions, custom ops and their domains."""
 
+    def backwards(self) -> "Renaming":
+        """From the present names to the original's."""
+        tables = self.tensors, self.nodes, self.others
+        return Renaming(*({new: old for old, new in table.items()} for table in tables))
+
 
 @dataclass(frozen=True, eq=False)
 class Candidate:

@@ -17,6 +17,7 @@ from bisect_nn.graph.sniff import mistaken_for_model, text_format
 from bisect_nn.graph.spans import File, Span
 from bisect_nn.graph.tensor_data import link_data
 from bisect_nn.graph.weights import LARGE, Weights, data_field
+from bisect_nn.tomlfile import decode_text
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def _from_text(file: File, form: str) -> bytes:
         raise InputError(f"{file.path} is too large for a text model. Save it as binary .onnx.")
     data = file.whole().read()
     try:
-        text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+        text = decode_text(data)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             return onnx.load_model_from_string(text, format=form).SerializeToString()

@@ -31,7 +31,7 @@ def occurrences(pattern: Candidate, model: Candidate, sizes: bool = True) -> lis
 
 def origin(result: Candidate, original: Candidate) -> Place:
     """Where the result's nodes stood in the original. A node lifted out of a body maps to its wrapper."""
-    back = {new: old for old, new in result.renaming.tensors.items()}
+    back = result.renaming.backwards().tensors
     index = original.index
     owner = {
         name: at for at in index.units for node in walk.nested([index.nodes[at]]) for name in node.output
@@ -67,7 +67,7 @@ def _neighbours(index: Index, at: int) -> list[int]:
 class _Matcher:
     def __init__(self, pattern: Candidate, model: Candidate, part: list[int], sizes: bool) -> None:
         self._pattern, self._model, self._part, self._sizes = pattern, model, part, sizes
-        self._ops = {new: old for old, new in pattern.renaming.others.items()}
+        self._ops = pattern.renaming.backwards().others
 
     def places(self) -> Iterator[Place]:
         seen: set[frozenset[int]] = set()

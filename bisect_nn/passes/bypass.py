@@ -30,11 +30,11 @@ def bypassed(base: Candidate, keep: Collection[int]) -> Candidate | None:
     part = cut(base, keep)
     if part is None:
         return None
-    index = part.index
+    index, kept = part.index, set(keep)
     sources = {
         name: source
         for name in index.inputs
-        if name in base.index.producer and (source := _upstream(base, name, set(keep)))
+        if name in base.index.producer and (source := _upstream(base, name, kept))
     }
     refit = Refit(part, {}, sources) if sources else None
     if refit is None or not refit.fits:

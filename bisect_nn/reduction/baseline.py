@@ -10,7 +10,6 @@ from bisect_nn.graph.candidate import Candidate
 from bisect_nn.oracle import BudgetSpent, Oracle
 from bisect_nn.oracle.trials import FRESH, Trials
 from bisect_nn.progress import Progress
-from bisect_nn.toolchain.config import DEFAULT_TIMEOUT
 from bisect_nn.toolchain.control import control_run, require_verdict
 from bisect_nn.units import counted
 
@@ -20,7 +19,7 @@ _TRIES, _LEAST_TRIES, _PATIENCE = 4, 2, 300.0
 
 def establish(trials: Trials, forms: Iterable[tuple[int, Candidate]], progress: Progress) -> Oracle:
     """An oracle for the first form of the model that fails. `forms` come with the numbers of their samples."""
-    timeout = trials.runner.config.timeout or DEFAULT_TIMEOUT
+    timeout = trials.runner.config.full_timeout
     tried: list[tuple[int, Candidate]] = []
     passes, seconds, unmatched = 0, 0.0, None
     for attempt in range(_TRIES):
@@ -69,7 +68,7 @@ def _is_crash(outcome: Outcome) -> bool:
 
 def check_setup(trials: Trials, original: Candidate, failure: Outcome, label: str = FRESH) -> Outcome:
     """Raises if a trivial model fails alike. Else returns the failure, read again without harmless error lines."""
-    timeout = trials.runner.config.timeout or DEFAULT_TIMEOUT
+    timeout = trials.runner.config.full_timeout
     try:
         control = control_run(original, failure, lambda trivial: trials.run(trivial, label, timeout))
     except BudgetSpent:

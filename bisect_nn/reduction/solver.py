@@ -130,14 +130,11 @@ class Solver:
 
 
 def _culprits(model: Candidate) -> list[Culprit]:
-    renaming = model.renaming
-    nodes, tensors, ops = (
-        {new: old for old, new in t.items()} for t in (renaming.nodes, renaming.tensors, renaming.others)
-    )
+    back = model.renaming.backwards()
     return [
         Culprit(
-            original_name((nodes if node.name else tensors).get(label(node), label(node))),
-            ops.get(node.op_type, node.op_type),
+            original_name((back.nodes if node.name else back.tensors).get(label(node), label(node))),
+            back.others.get(node.op_type, node.op_type),
         )
         for node in walk.live_nodes(model.proto)
         if not walk.is_constant(node)

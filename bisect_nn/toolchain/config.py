@@ -77,6 +77,10 @@ class Config:
         return self.compare or self.rtol is not None or self.atol is not None
 
     @property
+    def full_timeout(self) -> float:
+        return self.timeout or DEFAULT_TIMEOUT
+
+    @property
     def memory_cap(self) -> int:
         return self.memory or psutil.virtual_memory().total * 3 // 4
 

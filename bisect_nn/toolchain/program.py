@@ -53,7 +53,6 @@ class ProgramToolchain(Toolchain):
                 self.assignments[name] = anchored(value, config)
         if per_run:
             words = ["env", *per_run, self._program(words[0], "--cmd"), *words[1:]]
-        self.typed_program = words[0]
         self.words = [self._program(words[0], "--cmd"), *map(self._anchored, words[1:])]
         tokens = {token for word in self.words[1:] for token in _TOKEN.findall(word) if token[0] not in "/-{"}
         firsts = {os.path.normpath(token).split("/")[0] for token in tokens if not self._is_artifact(token)}

@@ -22,7 +22,7 @@ from bisect_nn.graph.candidate import Candidate
 from bisect_nn.sandbox import Command, Ending, Finished, Sandbox
 from bisect_nn.toolchain import debugger, products
 from bisect_nn.toolchain.base import MODEL, Toolchain
-from bisect_nn.toolchain.config import DEFAULT_TIMEOUT, Config
+from bisect_nn.toolchain.config import Config
 from bisect_nn.toolchain.container import Container
 from bisect_nn.toolchain.driver import DriverToolchain
 from bisect_nn.toolchain.manifest import TOLERANCES
@@ -110,7 +110,7 @@ class Runner:
         cancel: threading.Event | None = None,
     ) -> Outcome:
         """One verdict. Waits out a lost device or a busy licence, and raises ToolchainError if it lasts."""
-        timeout = timeout or self.config.timeout or DEFAULT_TIMEOUT
+        timeout = timeout or self.config.full_timeout
         waited, pause, reboots = 0.0, 0.25, 0
         while True:
             outcome = classifier.classify(self._observe(candidate, timeout, debug, cancel))
