@@ -67,6 +67,8 @@ class Explanation:
     """The one change that makes passing.onnx. Empty if no experiment passed."""
     cut_short: bool = False
     """True if the budget or the limit on experiments left some of them out."""
+    confirmation: str = ""
+    """What the original did with the blamed pattern taken out, as a sentence. Empty if that was not run."""
 
 
 @dataclass(frozen=True)

@@ -219,7 +219,7 @@ class _Reading:
         detail = " ".join((causes[0] if causes else note).split())
         detail = detail if len(detail) <= 400 else f"{detail[:150]} ... {detail[-240:]}"
         summary = f"{head} at stage {signature.stage}" + (f": {detail}" if detail else "")
-        return Outcome(Status.FAIL, self._seen, summary, signature, "\n".join(causes), frames)
+        return Outcome(Status.FAIL, self._seen, summary, signature, "\n".join(causes), frames, reason=detail)
 
     def error_lines(self, text: str | None = None) -> Iterator[str]:
         lines = dict.fromkeys((self._log if text is None else text).split("\n"))

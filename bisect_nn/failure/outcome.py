@@ -46,6 +46,8 @@ class Outcome:
     """For wrong numbers, the worst error in units of the tolerance."""
     retry: bool = False
     """True if the run is undecided for a temporary reason, such as a lost link."""
+    reason: str = ""
+    """The innermost cause in the toolchain's own words, on one line. Empty if it gave none."""
 
     @property
     def kind(self) -> Kind | None:
