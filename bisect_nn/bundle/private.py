@@ -41,6 +41,16 @@ def write_others(folder: OutputFolder, others: Sequence[Failing]) -> list[Path]:
     return [folder.path / OTHERS / str(number) for number in range(1, len(others) + 1)]
 
 
+def write_experiments(folder: OutputFolder, name: str, models: Sequence[Candidate]) -> None:
+    """Write each experiment's model and inputs, numbered as the report lists them."""
+    if not models:
+        folder.remove(name)
+        return
+    with folder.replacing(name) as path:
+        for number, model in enumerate(models, 1):
+            _write_model(path / str(number), model)
+
+
 def write_name_map(folder: OutputFolder, name: str, model: Candidate) -> None:
     """Write the map from the bundle's names back to the user's."""
     back = model.renaming.backwards()
@@ -53,10 +63,14 @@ def write_places(folder: OutputFolder, name: str, places: Sequence[Occurrence]) 
     folder.write_text(name, "".join(["Where the reduced model's pattern occurs in yours:\n\n", *lines]))
 
 
-def _write_failing(path: Path, failing: Failing) -> None:
-    candidate, outcome = failing.model, failing.outcome
+def _write_model(path: Path, model: Candidate) -> None:
     path.mkdir(parents=True)
-    candidate.save(path / MODEL)
-    write_npz(candidate.samples[0], path / INPUTS)
+    model.save(path / MODEL)
+    write_npz(model.samples[0], path / INPUTS)
+
+
+def _write_failing(path: Path, failing: Failing) -> None:
+    outcome = failing.outcome
+    _write_model(path, failing.model)
     (path / "toolchain.log").write_text(outcome.observation.log, encoding="utf-8", errors="replace")
     (path / "README.txt").write_text(f"{outcome.summary}\n\n{_WARNING}", encoding="utf-8", errors="replace")

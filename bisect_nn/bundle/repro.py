@@ -43,6 +43,8 @@ class Repro:
     needed_nodes: Collection[int] = ()
     """The nodes of `model` without which an experiment passed."""
     sites: Sequence[Site] = ()
+    experiment_models: Sequence[Candidate] = ()
+    """The model that each of the explanation's experiments ran, in their order."""
 
     @property
     def removed_names(self) -> set[str]:

@@ -21,7 +21,7 @@ from bisect_nn.reduction.plan import Plan
 from bisect_nn.reduction.reproducibility import last_check
 from bisect_nn.reduction.result import Culprit, Interrupted, Reduction
 
-_NUMBERED = re.compile(r"(?:repro|names|places)-(\d+)(?:\.\w+)?")
+_NUMBERED = re.compile(r"(?:repro|names|places|experiments)-(\d+)(?:\.\w+)?")
 
 
 class CauseReducer:
@@ -76,6 +76,7 @@ class CauseReducer:
         toolchain, budget = session.runner.toolchain, session.budget
         report = write_bundle(folder, name, repro, toolchain, budget.runs, self._redact, self._plan.include)
         private.write_name_map(folder, f"names{suffix}.json", repro.model)
+        private.write_experiments(folder, f"experiments{suffix}", repro.experiment_models)
         places = [site.described(repro.original) for site in repro.sites]
         private.write_places(folder, f"places{suffix}.txt", places)
         return Reduction(

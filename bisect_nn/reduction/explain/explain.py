@@ -44,10 +44,10 @@ def explain(
     order = list(Topic)
     passed = [variation for variation, done in experiments.record if done.result is Verdict.PASSES]
     nearest = min(passed, key=lambda one: (one.several, order.index(one.topic)), default=None)
-    listed = sorted(
-        (done for _, done in experiments.record),
-        key=lambda e: (e.topic is not Topic.NODE, order.index(e.topic)),
+    record = sorted(
+        experiments.record, key=lambda one: (one[0].topic is not Topic.NODE, order.index(one[0].topic))
     )
+    listed = [done for _, done in record]
     return replace(
         repro,
         explanation=Explanation(
@@ -56,4 +56,5 @@ def explain(
         passing=nearest.model if nearest else None,
         needed_nodes=[one.node for one in passed if one.node is not None],
         sites=sites,
+        experiment_models=[variation.model for variation, _ in record if variation.model],
     )

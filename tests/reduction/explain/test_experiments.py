@@ -60,6 +60,21 @@ def test_what_is_needed_and_what_is_not(tmp_path):
     assert cpu.toolchain.startswith("onnxruntime") and cpu.result == "passes"
 
 
+def test_each_experiments_model_is_beside_the_bundle(tmp_path):
+    def fault(model):
+        return chain("Conv", "Neg")(model) and strided(model)
+
+    model = network(lambda net, x: net.conv(x, 4, kernel=3, stride=2))
+    bundle = explained(model, fault, tmp_path).result.bundle
+    listed = json.loads((bundle / "report.json").read_text())["explanation"]["experiments"]
+    assert len(list((bundle.parent / "experiments").iterdir())) == len(listed) > 5
+    for number, experiment in enumerate(listed, 1):
+        folder = bundle.parent / "experiments" / str(number)
+        ran = onnx.load(folder / "model.onnx")
+        assert experiment["result"] == ("same failure" if fault(ran) else "passes")
+        assert list(np.load(folder / "inputs.npz")) == [value.name for value in ran.graph.input]
+
+
 def test_a_size_limit_is_run_on_both_sides(tmp_path):
     def widths(model):
         return [shapes(model)[node.input[0]][-1] for node in nodes(model) if node.op_type == "Tanh"]
