@@ -41,8 +41,12 @@ def run(job: Job, mnn: Mnn) -> None:
     job.stage("run")
     if job.run_cmd:
         run_own_program(job, model)
-    else:
-        job.save_outputs(infer(job, mnn.runtime, model))
+        return
+    job.command(["MNN.nn.load_module_from_file({!r}, inputs, outputs).forward(inputs)".format(model)])
+    inputs, outputs = ([tensor.name for tensor in tensors] for tensors in (job.inputs, job.outputs))
+    module = mnn.runtime.nn.load_module_from_file(model, inputs, outputs)
+    for _ in job.inferences():
+        job.save_outputs(infer(job, mnn.runtime.expr, module))
 
 
 def require(product: str, tool: str) -> None:
@@ -92,15 +96,11 @@ def write_sample(job: Job, folder: str, sample: Dict[str, Any]) -> None:
         json.dump(description, file)
 
 
-def infer(job: Job, runtime: Any, model: str) -> Dict[str, Any]:
+def infer(job: Job, expr: Any, module: Any) -> Dict[str, Any]:
     import numpy as np
 
-    expr, feeds = runtime.expr, job.feeds()
-    names = [tensor.name for tensor in job.outputs]
-    job.command(["MNN.nn.load_module_from_file({!r}, inputs, outputs).forward(inputs)".format(model)])
-    module = runtime.nn.load_module_from_file(model, list(feeds), names)
-    results = module.forward([as_variable(expr, value) for value in feeds.values()])
-    if len(results) != len(names):
+    results = module.forward([as_variable(expr, value) for value in job.feeds().values()])
+    if len(results) != len(job.outputs):
         raise NullBuild("MNN's forward returned no result")
     outputs = {}
     for tensor, result in zip(job.outputs, results):

@@ -1,4 +1,4 @@
-"""Read a model with OpenVINO, compile it for one device, and run it once."""
+"""Read a model with OpenVINO, compile it for one device, and run it."""
 
 import sys
 from typing import Any, Dict
@@ -49,10 +49,11 @@ def run(job: Job, core: Any) -> None:
         return
     job.stage("run")
     job.command(["compiled(inputs)"])
-    results = compiled(inputs_for(job, compiled))
-    if len(compiled.outputs) != len(job.outputs):
-        raise NullBuild("OpenVINO did not return every output of the model")
-    job.save_outputs({tensor.name: results[port] for tensor, port in zip(job.outputs, compiled.outputs)})
+    for _ in job.inferences():
+        results = compiled(inputs_for(job, compiled))
+        if len(compiled.outputs) != len(job.outputs):
+            raise NullBuild("OpenVINO did not return every output of the model")
+        job.save_outputs({tensor.name: results[port] for tensor, port in zip(job.outputs, compiled.outputs)})
 
 
 def inputs_for(job: Job, compiled: Any) -> Any:

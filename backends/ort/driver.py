@@ -1,4 +1,4 @@
-"""Load a model in ONNX Runtime and run it once."""
+"""Load a model in ONNX Runtime and run it."""
 
 import json
 import os
@@ -40,10 +40,13 @@ def run(job: Job, setup: Setup) -> None:
         return
     job.stage("run")
     job.command(["session.run(None, inputs)"])
-    job.save_outputs(infer(job, setup.ort, session))
+    for _ in job.inferences():
+        job.save_outputs(infer(job, setup.ort, session))
     if offloads:
         with open(session.end_profiling(), encoding="utf-8") as file:
-            placed = Counter(event.get("args", {}).get("provider") for event in json.load(file))
+            # Each inference records the same nodes again.
+            nodes = {(event.get("name"), event.get("args", {}).get("provider")) for event in json.load(file)}
+        placed = Counter(provider for _, provider in nodes)
         del placed[None]
         print("[driver] nodes run by each provider: {}".format(dict(placed)))
         job.offloaded(sum(placed[name] for name in setup.providers if name != CPU), sum(placed.values()))

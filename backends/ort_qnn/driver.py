@@ -77,7 +77,8 @@ def run(job: Job, qnn: Qnn) -> None:
         return
     job.command(["session.run(None, inputs)"])
     names = [output.name for output in session.get_outputs()]
-    job.save_outputs(dict(zip(names, session.run(None, job.feeds()))))
+    for _ in job.inferences():
+        job.save_outputs(dict(zip(names, session.run(None, job.feeds()))))
 
 
 def session_options(job: Job, qnn: Qnn, model: str) -> Any:

@@ -3,10 +3,12 @@
 Inputs are named in a list, and outputs by their tensors.
 """
 
+import functools
 import itertools
+import operator
 import os
 import re
-from typing import Any, Dict, List, Optional, Sequence
+from typing import Any, Dict, Iterable, List, Optional, Sequence
 
 from layout import Port, Ports
 
@@ -18,10 +20,10 @@ RESULTS = "output"
 NUMERIC = re.compile(r"bool|float(16|32|64)|u?int(8|16|32|64)")
 
 
-def write_inputs(job: Job, ports: Ports, header: Sequence[str] = ()) -> List[str]:
-    """The files of one inference, its list among them. Paths are relative, to hold on a device too."""
+def write_inputs(job: Job, ports: Ports, header: Sequence[str], count: int) -> List[str]:
+    """The files of `count` inferences, their list among them. Paths are relative, to hold on a device too."""
     files = _write_sample(job.feeds(), ports.inputs, "input")
-    _write_list(INPUT_LIST, [*header, _line(ports.inputs, files)])
+    _write_list(INPUT_LIST, [*header, *[_line(ports.inputs, files)] * count])
     return [INPUT_LIST, *files]
 
 
@@ -36,27 +38,33 @@ def write_calibration(job: Job, ports: Ports, header: Sequence[str] = ()) -> str
     return CALIBRATION_LIST
 
 
-def collect_outputs(job: Job, ports: Ports) -> bool:
+def collect_outputs(job: Job, ports: Ports, inferences: Iterable[int], count: int) -> bool:
     """Whether every output was written. They are handed back unless a guess could pass for wrong numbers."""
-    import numpy as np
-
     known = all(port.certain for port in [*ports.inputs, *ports.outputs])
-    outputs = {}
+    written = []
     for port in ports.outputs:
         shape, data = port.tensor.shape or [], _read_output(port.name)
         if data is None or (not data and port.tensor.shape is not None and 0 not in shape):
             return False
-        known = known and len(data) == 4 * int(np.prod(shape))
-        if known and NUMERIC.fullmatch(port.tensor.dtype):
-            stored = np.frombuffer(data, "<f4").reshape([shape[axis] for axis in port.order])
-            value = stored.transpose([port.order.index(axis) for axis in range(len(shape))])
-            is_float = port.tensor.dtype.startswith("float")
-            outputs[port.tensor.name] = np.array(value if is_float else np.rint(value), port.tensor.dtype)
-    if known:
-        job.save_outputs(outputs)
-    else:
+        known = known and len(data) == 4 * count * functools.reduce(operator.mul, shape, 1)
+        if NUMERIC.fullmatch(port.tensor.dtype):
+            written.append((port, data))
+    if not known:
         print("[driver] the dimensions do not show the layout of every input and output, so none is compared")
+        return True
+    for number in inferences:
+        job.save_outputs({port.tensor.name: _value(port, data, number, count) for port, data in written})
     return True
+
+
+def _value(port: Port, data: bytes, number: int, count: int) -> Any:
+    """One inference's part of `data`, in ONNX's layout and type."""
+    import numpy as np
+
+    shape = port.tensor.shape or []
+    stored = np.frombuffer(data, "<f4").reshape([count, *(shape[axis] for axis in port.order)])[number]
+    value = stored.transpose([port.order.index(axis) for axis in range(len(shape))])
+    return np.array(value if port.tensor.dtype.startswith("float") else np.rint(value), port.tensor.dtype)
 
 
 def _write_sample(sample: Dict[str, Any], inputs: List[Port], stem: str) -> List[str]:
@@ -82,7 +90,7 @@ def _write_list(path: str, lines: List[str]) -> None:
 
 
 def _read_output(name: str) -> Optional[bytes]:
-    """There was one inference, so further result folders can only be the rest of its batch."""
+    """The results of all the inferences. Each has one folder, or one for each item of its batch."""
     spellings = [name.lstrip("/"), re.sub(r"\W+", "_", name), "_" + re.sub(r"\W+", "_", name)]
     parts = []
     for number in itertools.count():

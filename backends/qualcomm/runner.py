@@ -70,14 +70,16 @@ def infer(
     files: List[str],
     header: Sequence[str] = (),
 ) -> None:
-    """Run once. `argv` lacks the input list and the output folder; `files` has the converted model first.
+    """Start the runner once. `argv` lacks the input list and the output folder; `files` has the converted model first.
 
     `header` starts the input list of the SDK's runner. The user's program may not know such lines.
     """
     job.stage("run")
     kept = {port.tensor.name for port in ports.outputs}
     job.outputs_dropped([tensor.name for tensor in job.outputs if tensor.name not in kept])
-    data = write_inputs(job, ports, () if job.run_cmd else header)
+    # The SDK's runner infers once for each line of the list. The user's program may read only the first.
+    count, inferences = (1, range(1)) if job.run_cmd else (job.repeat, job.inferences())
+    data = write_inputs(job, ports, () if job.run_cmd else header, count)
     argv = [*argv, "--input_list", INPUT_LIST, "--output_dir", RESULTS]
     values = {
         "model": os.path.basename(files[0]),
@@ -100,7 +102,7 @@ def infer(
         log.print_record()
         raise
     log.check_runtime(job, passed=True)
-    if not collect_outputs(job, ports):
+    if not collect_outputs(job, ports, inferences, count):
         log.check_build(program)
         # The user's program need not write its results as the vendor's does.
         if not job.run_cmd:

@@ -70,7 +70,12 @@ def run(job: Job, toolkit: Any) -> None:
     job.stage("run")
     if job.run_cmd:
         run_own_program(job, EXPORTED)
-    else:
+        return
+    if not job.inputs:
+        raise Undecided("not exercised: the simulator cannot run a model with no input")
+    call(job, rknn, "init_runtime")
+    job.command(["rknn.inference(inputs, data_format='nchw')"])
+    for _ in job.inferences():
         job.save_outputs(simulate(job, rknn))
 
 
@@ -96,10 +101,6 @@ def write_dataset(job: Job) -> Optional[str]:
 
 def simulate(job: Job, rknn: Any) -> Dict[str, Any]:
     feeds = list(job.feeds().values())
-    if not feeds:
-        raise Undecided("not exercised: the simulator cannot run a model with no input")
-    call(job, rknn, "init_runtime")
-    job.command(["rknn.inference(inputs, data_format='nchw')"])
     results = rknn.inference(feeds, data_format=["nchw"] * len(feeds))
     if not results:
         raise NullBuild("rknn.inference returned no result")

@@ -5,7 +5,7 @@ import json
 import os
 import re
 import shutil
-from typing import Any, Dict, List, Optional
+from typing import Any, Dict, Iterable, List, Optional
 
 import ti_artifacts
 import ti_session
@@ -41,12 +41,13 @@ def connect(job: Job, wheel: Wheel, tools: Optional[Release]) -> Device:
 
 def infer(
     job: Job, device: Device, model: str, options: Dict[str, str], level: str, variables: Dict[str, str]
-) -> Optional[List[Any]]:
-    """The outputs in graph order, with None for any that is not numeric.
+) -> Iterable[List[Any]]:
+    """For each inference that gave a new result, the outputs in graph order, with None for any not numeric.
 
     The user's own program hands back nothing here: what it writes is compared as it is.
     """
     script = ti_session.__file__
+    numbers = () if job.run_cmd else job.inferences()
     with device.session():
         # tempDir is the compiler's workspace, and is many times the size of the artifacts.
         device.push(list(filter(os.path.isfile, glob.glob(ti_artifacts.FOLDER + "/*"))), ti_artifacts.FOLDER)
@@ -56,20 +57,21 @@ def infer(
             argv[0] = device.program(argv[0])
         else:
             argv = ["python3", os.path.basename(script), model, ti_artifacts.FOLDER, level]
-            argv += [json.dumps(options), "inputs.npz", OUTPUTS]
+            argv += [json.dumps(options), "inputs.npz", OUTPUTS, str(job.repeat)]
         files = [model, *glob.glob("model.onnx.data"), "inputs.npz", script]
         device.run(argv, files, RESULTS, dict(VARIABLES, **variables))
     if not job.run_cmd:
-        return _read_outputs(job)
+        paths = (ti_session.result_path(OUTPUTS, number) for number in numbers)
+        return (_read_outputs(job, path) for path in paths if path == OUTPUTS or os.path.exists(path))
     if os.path.exists(OUTPUTS):
         shutil.move(OUTPUTS, "outputs.npz")
-    return None
+    return []
 
 
-def _read_outputs(job: Job) -> List[Any]:
+def _read_outputs(job: Job, path: str) -> List[Any]:
     import numpy as np
 
-    with np.load(OUTPUTS, allow_pickle=False) as archive:
+    with np.load(path, allow_pickle=False) as archive:
         return [archive.get("arr_{}".format(position)) for position in range(len(job.outputs))]
 
 

@@ -88,10 +88,10 @@ def run(job: Job, tidl: Tidl) -> None:
     if tidl.board:
         job.stage("run")
         results = board.infer(job, tidl.board, source.path, tidl.options, level(job), runtime_variables(job))
-        if results is None:
+        for result in results:
+            save_outputs(job, result)
+        if job.run_cmd:
             subgraph_names.restore_output_names(job)
-        else:
-            save_outputs(job, results)
     elif not job.compile_only:
         continue_as("run")
 
@@ -155,7 +155,8 @@ def run_on_host(job: Job, tidl: Tidl) -> None:
         return
     session = open_session(job, tidl, subgraph_names.compiled_path(), RUNTIME, tidl.options)
     job.command(["session.run(None, inputs)"])
-    save_outputs(job, session.run(None, job.feeds()))
+    for _ in job.inferences():
+        save_outputs(job, session.run(None, job.feeds()))
     with job.aside("teardown"):
         del session
 

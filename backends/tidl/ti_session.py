@@ -1,6 +1,6 @@
 """An onnxruntime-tidl session. This file is also the program that runs on a board, so it needs no driverkit.
 
-python3 ti_session.py MODEL ARTIFACTS LEVEL OPTIONS_AS_JSON INPUTS.npz OUTPUTS.npz
+python3 ti_session.py MODEL ARTIFACTS LEVEL OPTIONS_AS_JSON INPUTS.npz OUTPUTS.npz [INFERENCES]
 """
 
 import json
@@ -34,20 +34,32 @@ def open_session(ort: Any, model: str, provider: str, options: Dict[str, str], l
     return session
 
 
-def _run_on_board(model: str, artifacts: str, level: str, options: str, inputs: str, outputs: str) -> None:
+def result_path(first: str, number: int) -> str:
+    """Where the result of an inference goes. They are counted from 0."""
+    return "{}-{}.npz".format(first[: -len(".npz")], number + 1) if number else first
+
+
+def _run_on_board(
+    model: str, artifacts: str, level: str, options: str, inputs: str, outputs: str, inferences: str = "1"
+) -> None:
     import numpy as np
     import onnxruntime as ort
 
     given = dict(json.loads(options), artifacts_folder=os.path.abspath(artifacts), tidl_tools_path="null")
     session = open_session(ort, model, RUNTIME, given, level)
     with np.load(inputs, allow_pickle=False) as archive:
-        results = session.run(None, {name: archive[name] for name in archive.files})
-    numeric = {
-        "arr_{}".format(position): value
-        for position, value in enumerate(results)
-        if isinstance(value, np.ndarray) and value.dtype.kind in "biufc"
-    }
-    np.savez(outputs, **numeric)  # type: ignore[arg-type,unused-ignore]
+        feeds = {name: archive[name] for name in archive.files}
+    previous = None
+    for number in range(int(inferences)):
+        numeric = {
+            "arr_{}".format(position): value
+            for position, value in enumerate(session.run(None, feeds))
+            if isinstance(value, np.ndarray) and value.dtype.kind in "biufc"
+        }
+        content = [(value.shape, value.tobytes()) for value in numeric.values()]
+        if content != previous:
+            np.savez(result_path(outputs, number), **numeric)  # type: ignore[arg-type,unused-ignore]
+        previous = content
     # Releasing the session frees the accelerator's memory, which the next run needs.
     del session
     sys.stdout.flush()

@@ -168,10 +168,10 @@ def infer(job: Job, tvm: Tvm) -> None:
     if job.run_cmd:
         run_own_program(job, ti_artifacts.FOLDER)
         return
-    results = (tvm_runtimes.run_graph_executor if tvm.has_one_call else tvm_runtimes.run_dlr)(job)
-    if len(results) != len(job.outputs):
-        raise NullBuild("the compiled model did not return every output")
-    job.save_outputs({tensor.name: value for tensor, value in zip(job.outputs, results)})
+    for results in (tvm_runtimes.run_graph_executor if tvm.has_one_call else tvm_runtimes.run_dlr)(job):
+        if len(results) != len(job.outputs):
+            raise NullBuild("the compiled model did not return every output")
+        job.save_outputs({tensor.name: value for tensor, value in zip(job.outputs, results)})
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import os
 import sys
 import types
-from typing import Any, List
+from typing import Any, Iterator, List
 
 from ti_artifacts import FOLDER
 
@@ -21,12 +21,14 @@ def import_dlr() -> Any:
     return dlr
 
 
-def run_dlr(job: Job) -> List[Any]:
+def run_dlr(job: Job) -> Iterator[List[Any]]:
     job.command(["dlr.DLRModel('artifacts', 'cpu').run(inputs)"])
-    return list(import_dlr().DLRModel(os.path.abspath(FOLDER), "cpu").run(job.feeds()))
+    model = import_dlr().DLRModel(os.path.abspath(FOLDER), "cpu")
+    for _ in job.inferences():
+        yield list(model.run(job.feeds()))
 
 
-def run_graph_executor(job: Job) -> List[Any]:
+def run_graph_executor(job: Job) -> Iterator[List[Any]]:
     import tvm
     from tvm.contrib import graph_executor
 
@@ -36,9 +38,10 @@ def run_graph_executor(job: Job) -> List[Any]:
         executor = graph_executor.create(graph.read(), library, tvm.cpu())
     with open(os.path.join(FOLDER, "deploy_param.params"), "rb") as params:
         executor.load_params(bytearray(params.read()))
-    for name, value in job.feeds().items():
-        # The build drops an input that nothing reads, and the executor refuses a value for it.
-        if executor.get_input_index(name) >= 0:
-            executor.set_input(name, value)
-    executor.run()
-    return [executor.get_output(position).numpy() for position in range(executor.get_num_outputs())]
+    for _ in job.inferences():
+        for name, value in job.feeds().items():
+            # The build drops an input that nothing reads, and the executor refuses a value for it.
+            if executor.get_input_index(name) >= 0:
+                executor.set_input(name, value)
+        executor.run()
+        yield [executor.get_output(position).numpy() for position in range(executor.get_num_outputs())]

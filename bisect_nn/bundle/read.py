@@ -112,7 +112,7 @@ def _read(folder: Path, given: Path) -> Bundle:
 
 def _judging(table: Mapping[str, Any]) -> Judging:
     def entry(key: str, convert: Any) -> Any:
-        return None if table[key] is None else convert(table[key])
+        return None if table.get(key) is None else convert(table[key])
 
     return Judging(
         stop_after=entry("stop_after", str),
@@ -121,6 +121,7 @@ def _judging(table: Mapping[str, Any]) -> Judging:
         tolerances=entry("tolerances", _pair),
         timeout=entry("timeout", _positive),
         memory=entry("memory", lambda size: int(_positive(size))),
+        repeat=entry("repeat", lambda count: int(_positive(count))),
     )
 
 

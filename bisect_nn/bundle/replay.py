@@ -65,6 +65,7 @@ def config_for(bundle: Bundle, config: Config, trust: bool) -> Config:
         return replace(judged, cmd=f"sh {script} {{model}}", expect_file=None)
     judged = replace(
         judged,
+        repeat=config.repeat or judging.repeat,
         rtol=rtol if config.rtol is None else config.rtol,
         atol=atol if config.atol is None else config.atol,
     )

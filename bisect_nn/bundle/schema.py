@@ -49,6 +49,7 @@ class Judging:
     tolerances: Sequence[float] | None = None
     timeout: float | None = None
     memory: int | None = None
+    repeat: int | None = None
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,15 @@ import re
 from collections.abc import Sequence
 
 from bisect_nn.bundle.report.render import render
+from bisect_nn.bundle.repro import Repro
 from bisect_nn.bundle.schema import Judging
 from bisect_nn.bundle.script_needs import Needs
-from bisect_nn.failure import Kind, Outcome, Rule, RuleKind, rules
+from bisect_nn.failure import Kind, Outcome, Rule, RuleKind, events, rules
 from bisect_nn.failure.masking import plain
+from bisect_nn.failure.rates import passes_needed
 from bisect_nn.failure.redact import SECRET_VARIABLE
 from bisect_nn.toolchain.kinds.packing import Packed
+from bisect_nn.toolchain.kinds.rounded_outputs import rounded_outputs
 
 # These name folders of the user's machine, which the toolchain's own setup provides elsewhere.
 _SEARCH_PATHS = ("PYTHONPATH", "LD_LIBRARY_PATH")
@@ -38,8 +41,10 @@ class Script:
         sdk = dict.fromkeys(self._packed.sdk_variables[:1], "the folder of the vendor's SDK")
         return {**{need.variable: need.meaning for need in self._needs}, **sdk}
 
-    def text(self, files: Sequence[str], outcome: Outcome, judging: Judging) -> str:
+    def text(self, files: Sequence[str], repro: Repro, judging: Judging) -> str:
+        outcome = repro.outcome
         signs = self._signs(outcome, judging)
+        starts = 1 if outcome.observation.last(events.Inferences) else judging.repeat or 1
         return render(
             "repro.sh",
             needs=list(self._needs),
@@ -50,6 +55,8 @@ class Script:
             judging=judging,
             signature=outcome.signature,
             signs=signs,
+            tries=starts * passes_needed(*repro.reproduced),
+            rounded=rounded_outputs(repro.model) if judging.tolerances else (),
             unseen=outcome.kind is Kind.CHILD_DIED and outcome.observation.status == 0 and not signs,
             driver=self._packed.exits_3_on_bad_setup,
         )

@@ -85,7 +85,7 @@ def _fill(
         **{name: render(name, **page) for name in ("report.md", "report.html", "graph.svg")},
     }
     if script:
-        texts["repro.sh"] = script.text(run_files, repro.outcome, report.judging)
+        texts["repro.sh"] = script.text(run_files, repro, report.judging)
     for file, text in texts.items():
         (bundle / file).write_text(text, encoding="utf-8", errors="replace")
     if script:

@@ -36,7 +36,8 @@ toolchain_options = _stacked(
     click.option(
         "--cmd",
         metavar="TEMPLATE",
-        help="Any program instead, as 'tool {model}'. Also {inputs}, {input_list}, {outputs} and {workdir}.",
+        help="Any program instead, as 'tool {model}'. Also {inputs}, {input_list}, {outputs}, {workdir} "
+        "and {repeat}.",
     ),
     click.option("--python", metavar="PATH", help="The interpreter of the toolchain's own environment."),
     click.option("--sdk", metavar="FOLDER", help="The vendor's SDK, in place of its environment variable."),
@@ -57,6 +58,9 @@ toolchain_options = _stacked(
     click.option("--compare", is_flag=True, help="Wrong numbers count as a failure."),
     click.option("--rtol", type=float, help="Relative tolerance (default: by the backend's precision)."),
     click.option("--atol", type=float, help="Absolute tolerance."),
+    click.option(
+        "--repeat", type=int, metavar="N", help="Infer N times in each run, for races and second-run faults."
+    ),
     click.option(
         "--timeout", metavar="TIME", help="For each run (default: 30m for the original, then adapted)."
     ),

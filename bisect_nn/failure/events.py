@@ -96,6 +96,11 @@ class OutputsDropped(Event, tag="outputs_dropped"):
 
 
 @dataclass(frozen=True)
+class Inferences(Event, tag="inferences"):
+    """The toolchain makes all the inferences of `--repeat` itself, so it is not started again for them."""
+
+
+@dataclass(frozen=True)
 class Completed(Event, tag="finished"):
     """Every stage ran to its end."""
 
@@ -168,6 +173,10 @@ class PredicateTrue(Trouble, tag="predicate"):
 class OutputMismatch(Trouble, tag="mismatch"):
     kind: Kind
     severity: float
+    output: str = ""
+    """The name of the output that is furthest off."""
+    share: float = 0.0
+    """The share of that output's values that are off."""
 
 
 @dataclass(frozen=True)

@@ -39,5 +39,12 @@ def size_text(size: float) -> str:
     return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"
 
 
+def memory_text(size: int) -> str:
+    """An amount of memory in the units of `parse_size`, so that a limit is shown as it was given."""
+    power = next((power for power in (4, 3) if size >= 1024**power and size * 4 % 1024**power == 0), 0)
+    power = power or (3 if size >= 1 << 30 and size % (1 << 20) else 2)
+    return f"{round(size / 1024**power, 2):.10g} {' KMGT'[power]}iB"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -2,7 +2,7 @@
 
 Each is spelled out here from explicit data. Caches and stores of earlier releases are found by these very
 texts, so renaming a class or a field elsewhere must not change them. A new option that can change a
-verdict goes at the end of `_settings`, and only when it is set, so that other runs keep their keys.
+verdict goes at the end of `_later_settings`, and only when it is set, so that other runs keep their keys.
 """
 
 import hashlib
@@ -16,7 +16,10 @@ def cache_scope(toolchain: Toolchain, failure: Outcome) -> str:
     """All that a stored run depends on, besides the candidate."""
     assert failure.signature is not None
     # The fingerprint covers the backend, --match is applied afresh, and a stored hang has its own timeout.
-    settings = _settings(toolchain.config, backend=None, device_wait=0, match=None, timeout=None, base="")
+    # With --repeat, though, --match also decides at which start a run stops.
+    config = toolchain.config
+    match = config.match if config.inferences > 1 else None
+    settings = _settings(config, backend=None, device_wait=0, match=match, timeout=None, base="")
     container = toolchain.container
     image = container and _record(
         "Container", engine=container.engine, image=container.image, flags=container.flags
@@ -30,7 +33,8 @@ def cache_scope(toolchain: Toolchain, failure: Outcome) -> str:
 def variant_key(toolchain: Toolchain) -> str:
     """What tells a run with other options, or on another backend, from the main runs of the same scope."""
     config = toolchain.config
-    return _hashed(repr((toolchain.fingerprint(), config.stop_after, config.compares, config.container)))[:16]
+    facts = toolchain.fingerprint(), config.stop_after, config.compares, config.container
+    return _hashed(repr((*facts, *_later_settings(config).items())))[:16]
 
 
 def nightly_stamp(fingerprint: str, version: str, config: Config) -> str:
@@ -63,7 +67,11 @@ def _settings(config: Config, **instead: object) -> str:
         "memory": config.memory,
         "base": config.base,
     }
-    return _record("Config", **{**values, **instead})
+    return _record("Config", **{**values, **_later_settings(config), **instead})
+
+
+def _later_settings(config: Config) -> dict[str, object]:
+    return {"repeat": config.inferences} if config.inferences > 1 else {}
 
 
 def _record(title: str, **values: object) -> str:

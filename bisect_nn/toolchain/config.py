@@ -20,6 +20,7 @@ Predicate = Callable[["ModelProto"], bool]
 PathLike = str | os.PathLike[str]
 
 DEFAULT_TIMEOUT = 1800.0
+MOST_REPEATS = 1_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +49,7 @@ class Config:
     memory: int | None = None
     base: str = field(default_factory=os.getcwd)
     """The folder that relative paths are relative to."""
+    repeat: int | None = None
 
     def __post_init__(self) -> None:
         if self.cmd is not None:
@@ -68,6 +70,10 @@ class Config:
             raise InputError("--compare needs outputs, so it cannot be combined with --stop-after.")
         if any(limit is not None and not 0 <= limit < float("inf") for limit in (self.rtol, self.atol)):
             raise InputError("--rtol and --atol take a number that is 0 or more.")
+        if self.repeat is not None and not (type(self.repeat) is int and 1 <= self.repeat <= MOST_REPEATS):
+            raise InputError(
+                f"--repeat takes a whole number from 1 to {MOST_REPEATS:,}, not {self.repeat!r}."
+            )
         for device in self.devices:
             if not re.fullmatch(r"adb|(?:adb|ssh):[^\s-]\S*", device):
                 raise InputError(f"--device takes adb, adb:SERIAL or ssh:HOST, not {device!r}.")
@@ -81,6 +87,11 @@ class Config:
     @property
     def compares(self) -> bool:
         return self.compare or self.rtol is not None or self.atol is not None
+
+    @property
+    def inferences(self) -> int:
+        """How many a run makes, unless one of them fails."""
+        return self.repeat or 1
 
     @property
     def full_timeout(self) -> float:
@@ -114,6 +125,7 @@ class ToolchainOptions(TypedDict, total=False):
     atol: float | None
     timeout: float | str | None
     memory: int | str | None
+    repeat: int | None
 
 
 def make_config(backend: PathLike | Predicate | None, given: Mapping[str, Any]) -> Config:

@@ -34,6 +34,7 @@ CHANGES = {
     "timeout": 9.0,
     "memory": 1 << 30,
     "base": "/elsewhere",
+    "repeat": 5,
 }
 LEAVE_STORED_RUNS_VALID = {"backend", "device_wait", "match", "timeout", "base"}
 

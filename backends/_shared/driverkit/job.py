@@ -1,14 +1,18 @@
 """One request from nnbisect, and the events and outputs that answer it."""
 
 import contextlib
+import hashlib
 import json
 import os
 import re
 import time
 import zipfile
-from typing import Any, Dict, Iterator, List, NamedTuple, Optional
+from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Set
 
 from driverkit.stops import Undecided
+
+# The seconds that a driver needs to start and to end, which its own clock does not see.
+_ENDING = 0.5
 
 
 class Tensor(NamedTuple):
@@ -49,6 +53,9 @@ class Job:
         self.run_cmd: Optional[List[str]] = _expanded(request.get("run_cmd"))
         # The device comes from the environment, so that a bundle holds no serial or host name.
         self.device: Optional[str] = os.environ.get("NNBISECT_DEVICE") or None
+        self.repeat: int = request.get("repeat", 1)
+        self._inference = 0
+        self._results: Set[bytes] = set()
         self._calibration: List[str] = request.get("calibration", [])
         self._timeout: float = request.get("timeout", 3600)
         # A driver that restarts itself keeps its process id and its environment, and so its deadline.
@@ -104,15 +111,52 @@ class Job:
         """Samples for a quantizer: the user's, or else the input sample alone."""
         return [self._read(name) for name in self._calibration] or [self.feeds()]
 
+    def inferences(self) -> Iterator[int]:
+        """Count the inferences of `--repeat` from 0. Infer once for each, in one session, and save each result.
+
+        A driver that never calls this is started again for each inference.
+        """
+        if self.repeat > 1:
+            self.emit("inferences")
+        return self._counted()
+
+    def _counted(self) -> Iterator[int]:
+        slowest = 0.0
+        for number in range(self.repeat):
+            # Many good inferences that outlast the timeout must not pass for a hang.
+            if number and self.seconds_left() < 2 * slowest + _ENDING:
+                message = "the timeout left time for only {} of {} repeats. Raise --timeout"
+                raise Undecided(message.format(number, self.repeat))
+            self._inference, started = number, time.monotonic()
+            yield number
+            slowest = max(slowest, time.monotonic() - started)
+
     def save_outputs(self, outputs: Dict[str, Any]) -> None:
         """Hand back results by ONNX name, in ONNX layout. Only arrays of numbers are kept."""
         import numpy as np
 
-        with zipfile.ZipFile(os.path.join(self._folder, "outputs.npz"), "w") as archive:
-            for name, value in outputs.items():
-                if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "biufc":
-                    with archive.open(name + ".npy", "w", force_zip64=True) as member:
-                        np.save(member, value, allow_pickle=False)
+        arrays = {
+            name: value
+            for name, value in outputs.items()
+            if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "biufc"
+        }
+        if self.repeat > 1 and not self._is_new(arrays) and self._inference:
+            return
+        file = "outputs-{}.npz".format(self._inference + 1) if self._inference else "outputs.npz"
+        with zipfile.ZipFile(os.path.join(self._folder, file), "w") as archive:
+            for name, value in arrays.items():
+                with archive.open(name + ".npy", "w", force_zip64=True) as member:
+                    np.save(member, value, allow_pickle=False)
+
+    def _is_new(self, arrays: Dict[str, Any]) -> bool:
+        """Whether no earlier inference gave this result. Most give the same, which need be compared only once."""
+        digest = hashlib.sha256()
+        for name, value in arrays.items():
+            digest.update(ascii((name, value.dtype, value.shape)).encode())
+            digest.update(value.tobytes())
+        known = digest.digest() in self._results
+        self._results.add(digest.digest())
+        return not known
 
     def _read(self, name: str) -> Dict[str, Any]:
         import numpy as np

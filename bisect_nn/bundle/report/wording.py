@@ -88,6 +88,7 @@ def _setup(report: Report) -> list[tuple[str, str]]:
         "Offloaded": f"{offloaded[0]} of {counted(offloaded[1], 'node')}" if offloaded else "",
         "Tolerance": "rtol {:g}, atol {:g}".format(*judging.tolerances) if judging.tolerances else "",
         "Timeout": f"{judging.timeout:g} s" if judging.timeout else "",
+        "Repeat": f"up to {judging.repeat:,} times in each run" if judging.repeat else "",
         "Reproduced": f"{failure.reproduced} of {counted(failure.attempts, 'run')}",
     }
     return [(head, text) for head, text in rows.items() if text]

@@ -93,6 +93,7 @@ class BackendToolchain(SandboxedToolchain):
             "inputs": _described(candidate.index.inputs.values(), candidate.samples[0]),
             "outputs": _described(candidate.proto.graph.output, {}),
             "calibration": [f"calibration{number}.npz" for number in range(1, len(candidate.samples))],
+            "repeat": self.config.inferences,
         }
 
     def write_files(self, candidate: Candidate | None, folder: Path, timeout: float) -> None:

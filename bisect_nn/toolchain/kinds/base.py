@@ -92,4 +92,5 @@ class Toolchain(ABC):
             compare=config.compares,
             memory=config.memory,
             base=config.base,
+            repeat=config.repeat,
         )

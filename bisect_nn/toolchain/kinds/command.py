@@ -21,6 +21,7 @@ from bisect_nn.toolchain.registry.options import anchored, split_words
 
 _TOKEN = re.compile(r"[^\s=,;:'\"<>|&()]+")
 _SHELL_WORDS = ("|", "||", "&&", ";", ">", ">>", "<", "2>&1", "2>", "&>")
+_REPEAT = "{repeat}"
 
 
 class CommandToolchain(SandboxedToolchain):
@@ -34,7 +35,8 @@ class CommandToolchain(SandboxedToolchain):
 
     def __init__(self, config: Config, notify: Notify = ignore) -> None:
         super().__init__(config, notify)
-        words = split_words(config.cmd or "", "--cmd")
+        words = split_words((config.cmd or "").replace(_REPEAT, str(config.inferences)), "--cmd")
+        self._repeats_itself = config.inferences > 1 and _REPEAT in (config.cmd or "")
         self.used = set(PLACEHOLDER.findall(config.cmd or ""))
         if not self.used & {"model", "workdir"}:
             raise InputError("--cmd needs {model} where the model's path goes, as in --cmd 'tool {model}'.")
@@ -112,8 +114,10 @@ class CommandToolchain(SandboxedToolchain):
         return [Path(self.config.base)]
 
     def read_events(self, folder: Path, status: int) -> list[Event]:
-        command = events.CommandLine(tuple(self.argv(folder)))
-        return [command, events.Completed()] if status == 0 else [command]
+        seen: list[Event] = [events.CommandLine(tuple(self.argv(folder)))]
+        if self._repeats_itself:
+            seen.append(events.Inferences())
+        return [*seen, events.Completed()] if status == 0 else seen
 
     def pack(self, bundle: Path, script: ScriptWriter) -> Packed:
         program = script.program(self.words[0])

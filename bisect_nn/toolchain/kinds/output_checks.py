@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from bisect_nn.failure import Kind
-from bisect_nn.failure.compare import compare
+from bisect_nn.failure.compare import compare, result_files, worst_of
 from bisect_nn.failure.events import Event, NullBuild, OutputMismatch, OutputsDropped, Uncompared
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.ir.values import Array, Value
 from bisect_nn.toolchain.files import OUTPUTS
+from bisect_nn.toolchain.kinds.rounded_outputs import rounded_outputs
 
 _CLOCK_SLACK = 0.02
 
@@ -35,16 +36,20 @@ def comparison_events(
     expected = {name: value for name, value in candidate.expected_outputs().items() if name not in dropped}
     if not expected:
         return [Uncompared("the reference could not compute any output to compare")]
+    arrays, rounded = {name: value.array() for name, value in expected.items()}, rounded_outputs(candidate)
     try:
-        actual = _read_outputs(folder / OUTPUTS, list(candidate.index.outputs), expected)
+        found = []
+        for path in result_files(str(folder / OUTPUTS)):
+            actual = _read_outputs(Path(path), list(candidate.index.outputs), expected)
+            if actual.keys().isdisjoint(expected):
+                return [Uncompared("the toolchain's outputs do not have the model's output names")]
+            found.append(compare(arrays, actual, rtol, atol, rounded))
     except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         return [Uncompared(f"the toolchain left no outputs to compare ({reason})")]
-    if actual.keys().isdisjoint(expected):
-        return [Uncompared("the toolchain's outputs do not have the model's output names")]
-    mismatch = compare({name: value.array() for name, value in expected.items()}, actual, rtol, atol)
-    if mismatch:
-        return [OutputMismatch(mismatch.message, kind=Kind(mismatch.kind), severity=mismatch.severity)]
+    if mismatch := worst_of(found):
+        kind, severity, message, output, share = mismatch
+        return [OutputMismatch(message, kind=Kind(kind), severity=severity, output=output, share=share)]
     # A converter may fold a constant output away. Any other that it removed is a result that nobody has seen.
     if lost := sorted(dropped - candidate.index.folded):
         message = f"the converter removed output {lost[0]}, so it cannot be compared"

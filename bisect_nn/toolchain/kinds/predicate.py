@@ -28,7 +28,7 @@ class PredicateToolchain(Toolchain):
 
     def open_slots(self, jobs: int) -> Sequence[Slot]:
         """Only one, since the user's function need not be thread-safe."""
-        return [_PredicateSlot(self._predicate)]
+        return [_PredicateSlot(self._predicate, self.config.inferences)]
 
     def fingerprint(self) -> str:
         return ""
@@ -44,6 +44,7 @@ class PredicateToolchain(Toolchain):
 @dataclass(frozen=True)
 class _PredicateSlot:
     predicate: Predicate
+    calls: int
 
     def observe(
         self, candidate: Candidate | None, timeout: float, debug: bool, cancel: threading.Event | None
@@ -55,7 +56,7 @@ class _PredicateSlot:
         started = time.monotonic()
         event = (
             events.PredicateTrue("the predicate returned True")
-            if self.predicate(model)
+            if any(self.predicate(model) for _ in range(self.calls))
             else events.Completed()
         )
         return Observation(0, "", time.monotonic() - started, [event])

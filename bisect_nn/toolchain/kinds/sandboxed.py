@@ -13,17 +13,18 @@ from functools import cached_property
 from pathlib import Path
 
 from bisect_nn.errors import ToolchainError
-from bisect_nn.failure import Observation, RuleKind, events, rules
+from bisect_nn.failure import Classifier, Observation, RuleKind, events, rules
 from bisect_nn.failure.events import Event
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.sandbox import Command, Ending, Finished, Sandbox
 from bisect_nn.text.progress import Notify
-from bisect_nn.text.units import size_text
+from bisect_nn.text.units import memory_text
 from bisect_nn.toolchain.config import Config
 from bisect_nn.toolchain.container.image import Container
 from bisect_nn.toolchain.debugger.gdb import debugged, gdb
 from bisect_nn.toolchain.kinds import output_checks
 from bisect_nn.toolchain.kinds.base import Cancelled, Slot, Toolchain
+from bisect_nn.toolchain.kinds.repeats import repeated
 
 # ONNX Runtime is inside many toolchains, and reports to its maker unless told not to.
 _ENVIRONMENT = {"ORT_DISABLE_TELEMETRY": "1", "PYTHONFAULTHANDLER": "1"}
@@ -92,10 +93,27 @@ class _SandboxSlot:
     def observe(
         self, candidate: Candidate | None, timeout: float, debug: bool, cancel: threading.Event | None
     ) -> Observation:
+        config = self._toolchain.config
+        return repeated(
+            lambda left: self._start(candidate, left, timeout, debug, cancel),
+            config.inferences if candidate else 1,
+            timeout,
+            Classifier(self._toolchain.rules, match=config.match),
+        )
+
+    def _start(
+        self,
+        candidate: Candidate | None,
+        left: float,
+        timeout: float,
+        debug: bool,
+        cancel: threading.Event | None,
+    ) -> Observation:
+        """Start the toolchain once. `left` is what the earlier starts of this run have left of `timeout`."""
         toolchain, config, sandbox = self._toolchain, self._toolchain.config, self._sandbox
         with sandbox.scratch() as folder:
-            toolchain.write_files(candidate, folder, timeout)
-            command = self._command(folder, timeout)
+            toolchain.write_files(candidate, folder, left)
+            command = self._command(folder, left)
             started = time.time()
             finished = sandbox.run(debugged(command) if debug else command, cancel)
             if finished.ending is Ending.CANCELLED:
@@ -103,7 +121,10 @@ class _SandboxSlot:
             # On a full disk a toolchain fails in ways that say nothing about the model.
             if shutil.disk_usage(sandbox.root).free < _FULL_DISK:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(sandbox.root.parent))
-            seen = [*toolchain.read_events(folder, finished.status), *_sandbox_events(finished, command)]
+            seen = [
+                *toolchain.read_events(folder, finished.status),
+                *_sandbox_events(finished, timeout, command.memory),
+            ]
             seen += self._container.events(finished) if self._container else []
             if candidate and finished.status == 0 and finished.ending is Ending.EXITED:
                 if config.expect_file:
@@ -130,13 +151,13 @@ class _SandboxSlot:
         return self._container.wrap(command, variables, toolchain.mounts()) if self._container else command
 
 
-def _sandbox_events(finished: Finished, command: Command) -> Iterator[Event]:
+def _sandbox_events(finished: Finished, timeout: float, memory: int) -> Iterator[Event]:
     yield from map(events.OrphanDied, finished.orphan_signals)
     match finished.ending:
         case Ending.TIMEOUT:
-            yield events.Hang(f"no end after {command.timeout:g} s")
+            yield events.Hang(f"no end after {timeout:g} s")
         case Ending.MEMORY:
-            yield events.OutOfMemory(f"over the cap of {size_text(command.memory)}, or processes without end")
+            yield events.OutOfMemory(f"over the cap of {memory_text(memory)}, or processes without end")
         case Ending.NOT_STARTED:
             yield events.SetupError(finished.log)
 

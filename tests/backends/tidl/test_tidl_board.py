@@ -112,3 +112,9 @@ def test_what_no_board_can_do_is_a_usage_error(install, attach, setup, words):
     attach("10.1")
     with pytest.raises(InputError, match=words):
         run(install("10.1"), **setup)
+
+
+def test_the_board_repeats_the_inference_in_one_session(install, attach):
+    sdk, (_, image) = install("10.1"), attach("10.1")
+    assert not run(sdk, two_outputs(), compare=True, repeat=3, **ON_BOARD).failed
+    assert [len(image.calls("infer")), len({call["folder"] for call in image.calls("infer")})] == [3, 1]

@@ -60,3 +60,10 @@ def test_the_newest_flow_needs_no_c7000_compiler_and_gets_the_subgraph_limit(ins
     result = run(sdk, baited("Erf"), "tidl-tvm", options={"max_num_subgraphs": 1}, compare=True)
     assert not result.failed
     assert "import of 1 Relay IR subgraphs" in result.log
+
+
+@pytest.mark.parametrize(("backend", "release"), [("tidl", "9.2"), ("tidl-tvm", "9.2"), ("tidl-tvm", "11.2")])
+def test_one_compile_serves_every_repeat(install, backend, release):
+    sdk = install(release)
+    assert not run(sdk, backend=backend, compare=True, repeat=3).failed
+    assert len(sdk.calls("infer")) == 3 and len(sdk.calls("tvm") or sdk.calls("frame")) == 1
