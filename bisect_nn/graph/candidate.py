@@ -15,6 +15,7 @@ from bisect_nn.graph.ir.constants import constant_stub
 from bisect_nn.graph.ir.index import RANDOM_OPS, Index
 from bisect_nn.graph.ir.renaming import Renaming
 from bisect_nn.graph.ir.values import Sample, Value, flatten
+from bisect_nn.graph.reference.dynamic_axes import DynamicAxes
 from bisect_nn.graph.reference.tensors import Reference
 from bisect_nn.graph.reference.workspace import Workspace
 from bisect_nn.graph.storage.spans import Span
@@ -128,6 +129,11 @@ class Candidate:
                 self.proto, self.index, self.samples[sample], self.workspace
             )
         return self.known_references[sample]
+
+    @cached_property
+    def dynamic_axes(self) -> DynamicAxes:
+        references = [self.reference_for(at) for at in range(len(self.samples))]
+        return DynamicAxes(self.proto, self.index, references, self.workspace)
 
     def unrunnable(self) -> dict[int, str]:
         """The nodes that the reference could not run, with the reason."""

@@ -17,7 +17,7 @@ from bisect_nn.graph.edit.editing import frozen
 from bisect_nn.graph.io.load import load_model
 from bisect_nn.graph.ir import walk
 from bisect_nn.graph.ir.types import kind_of, shape_text, static_shape
-from bisect_nn.graph.ir.values import Sample, Shape, Value, flatten
+from bisect_nn.graph.ir.values import Sample, Value, shapes_of
 from bisect_nn.graph.reference.errors import EvaluationError, WorkerLostError
 from bisect_nn.graph.reference.tensors import Reference
 from bisect_nn.graph.reference.workspace import Workspace
@@ -142,9 +142,7 @@ class Opened:
 
     def _like(self, sample: Sample, other: Sample) -> Sample:
         whole = {**sample, **other}
-        shapes: list[list[tuple[str, Shape]]] = [
-            [(k, v.shape) for k, v in flatten(s)] for s in (sample, whole)
-        ]
+        shapes = [list(shapes_of(one)) for one in (sample, whole)]
         if shapes[0] != shapes[1]:
             raise InputError(
                 f"--calibration: a sample has the shapes {shapes[1]}, but the input has {shapes[0]}."

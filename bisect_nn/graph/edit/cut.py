@@ -3,22 +3,30 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
-from onnx import GraphProto, ModelProto, helper
+from onnx import GraphProto, ModelProto, TypeProto, helper
 
 from bisect_nn.graph.candidate import Candidate, Validity
+from bisect_nn.graph.edit.editing import with_one_shape
 from bisect_nn.graph.io.save import shell_of
 from bisect_nn.graph.ir.index import Index
-from bisect_nn.graph.ir.types import type_of
-from bisect_nn.graph.ir.values import Datum, Value
-from bisect_nn.graph.reference.tensors import Reference
+from bisect_nn.graph.ir.types import dims_of, type_of
+from bisect_nn.graph.ir.values import Datum, Folded, Value
+
+# A folded tensor may take this many bytes, or this many times those of the constants that it is made from, as
+# when 4-bit weights are dequantized.
+_FOLDED_BYTES, _FOLDED_GROWTH = 1 << 20, 8
 
 
-def cut(candidate: Candidate, keep: Iterable[int], spare: Iterable[str] = ()) -> Candidate | None:
+def cut(
+    candidate: Candidate, keep: Iterable[int], spare: Iterable[str] = (), fold: bool = True
+) -> Candidate | None:
     """The model of the nodes at these positions, or None if they do not make one as valid as `candidate`.
 
     A cut edge becomes an input with its real value, or a constant if it was computed from constants and
-    shapes alone. What the kept nodes made only for the others becomes an output, or the toolchain would
-    prune them as dead code. The `spare` constants stay even if no kept node reads them.
+    shapes alone. There is no cut where such a constant would make the model much larger. Without `fold`,
+    the edges that this cut makes become inputs all the same. What the kept nodes made only for the others
+    becomes an output, or the toolchain would prune them as dead code. The `spare` constants stay even if no
+    kept node reads them.
     """
     # Cutting from the source gives the same bytes for the same nodes, by whatever way they were reached.
     source, positions = candidate.cut_from or (candidate, range(len(candidate.index.nodes)))
@@ -34,25 +42,30 @@ def cut(candidate: Candidate, keep: Iterable[int], spare: Iterable[str] = ()) ->
     nodes = sorted(units | {at for at in index.constant_nodes if not present.isdisjoint(index.writes[at])})
     written = {name for at in nodes for name in index.writes[at]}
     edges = [name for name in read if name in index.producer and name not in written]
+    fixed = [name for name in edges if (fold or name in candidate.index.constants) and _folds(source, name)]
+    fed = [name for name in edges if name not in fixed]
+    if any(_bloats(source, name) for name in edges if name in index.folded):
+        return None
 
     proto = shell_of(source.proto)
     proto.graph.node.extend(index.nodes[at] for at in nodes)
     _keep_declarations(index.graph, proto.graph, present - set(edges), written)
-    fed = _add_cut_edges(source, proto, edges)
     sinks = _sinks(index, order, read, has_outputs=bool(proto.graph.output))
-    if fed is None or not _add_outputs(proto.graph, sinks, source.reference):
+    if not _add_ends(source, proto, edges, set(fed), sinks):
         return None
     declared = {value.name for value in (*proto.graph.input, *proto.graph.output)} - set(index.outputs)
     inner = (written | present) - declared - set(edges)
     proto.graph.value_info.extend(value for value in index.graph.value_info if value.name in inner)
+    _forget_symbols(source, proto.graph, units, fixed)
 
     samples = tuple(
-        {**{n: datum for n, datum in sample.items() if n in present}, **source.reference_for(at).values(fed)}
+        {**{n: datum for n, datum in sample.items() if n in present}, **_fed_values(source, at, fed)}
         for at, sample in enumerate(source.samples)
     )
-    result = Candidate(
-        proto, samples, source.workspace, source.annotated, source.renaming, (source, tuple(nodes))
-    )
+    # A later cut from the source would fold the edges that this one was asked not to.
+    cut_from = (source, tuple(nodes)) if fold else None
+    result = Candidate(proto, samples, source.workspace, source.annotated, source.renaming, cut_from)
+    result = with_one_shape(result) if source.annotated else result
     if candidate.validity is Validity.REJECTED or result.validity >= candidate.validity:
         return result
     # onnx's inference and onnxruntime disagree on a few shapes, such as a pool's with `ceil_mode`. And with
@@ -76,21 +89,74 @@ def _keep_declarations(old: GraphProto, new: GraphProto, present: set[str], writ
     )
 
 
-def _add_cut_edges(source: Candidate, proto: ModelProto, edges: list[str]) -> list[str] | None:
-    """Turn each cut edge into an input or a constant, and return the names of the inputs."""
-    reference, fed = source.reference, []
-    values: Mapping[str, Datum] = reference.values(edges)
-    for name, datum in values.items():
-        if name in source.index.folded and isinstance(datum, Value):
-            proto.graph.initializer.append(source.workspace.weights.tensor(name, datum))
+def _folds(source: Candidate, name: str) -> bool:
+    """Whether one constant can stand for this tensor in every sample."""
+    if name not in source.index.folded or not isinstance(source.reference.describe(name), Value):
+        return False
+    if len(source.samples) == 1 or name not in source.dynamic_axes.follows_sizes:
+        return True
+    values = (source.reference_for(at).values([name])[name] for at in range(len(source.samples)))
+    return len({value.digest for value in values if isinstance(value, Value)}) == 1
+
+
+def _bloats(source: Candidate, name: str) -> bool:
+    index, describe = source.index, source.reference.describe
+    if not isinstance(value := describe(name), Value) or value.nbytes <= _FOLDED_BYTES:
+        return False
+    made_from = {read for at in index.folding(name) for read in index.reads[at]} & index.constants
+    return value.nbytes > _FOLDED_GROWTH * sum(
+        v.nbytes for v in map(describe, made_from) if isinstance(v, Value)
+    )
+
+
+def _add_ends(
+    source: Candidate, proto: ModelProto, edges: list[str], fed: set[str], sinks: list[str]
+) -> bool:
+    """Declare the cut edges, as inputs or constants, and the new outputs. False if one has no known type."""
+    graph = proto.graph
+    constants = source.reference.values(name for name in edges if name not in fed)
+    for name in edges:
+        if isinstance(datum := constants.get(name), Value):
+            graph.initializer.append(source.workspace.weights.tensor(name, datum))
             if proto.ir_version < 4:
-                proto.graph.input.append(helper.make_value_info(name, type_of(datum)))
-        elif declared := reference.type(name):
-            proto.graph.input.append(helper.make_value_info(name, declared))
-            fed.append(name)
+                graph.input.append(helper.make_value_info(name, type_of(datum)))
+        elif declared := _end_type(source, name, is_input=True):
+            graph.input.append(helper.make_value_info(name, declared))
         else:
-            return None
-    return fed
+            return False
+    for name in sinks:
+        if (declared := _end_type(source, name, is_input=False)) is None:
+            return False
+        graph.output.append(helper.make_value_info(name, declared))
+    return True
+
+
+def _end_type(source: Candidate, name: str, is_input: bool) -> TypeProto | None:
+    if source.annotated:
+        return source.reference.type(name)
+    return source.dynamic_axes.as_input(name) if is_input else source.dynamic_axes.as_output(name)
+
+
+def _fed_values(source: Candidate, sample: int, names: list[str]) -> dict[str, Datum]:
+    values = source.reference_for(sample).values(names)
+    for name in source.index.folded.intersection(names):
+        if isinstance(value := values[name], Value):
+            values[name] = Folded(value.dtype, value.shape, value.data)
+    return values
+
+
+def _forget_symbols(source: Candidate, graph: GraphProto, units: set[int], fixed: list[str]) -> None:
+    """A dynamic size that was folded is a number from there on, which no symbol below it may contradict."""
+    index = source.index
+    if not fixed or source.annotated or not (below := source.dynamic_axes.follows_sizes.intersection(fixed)):
+        return
+    for at in index.units:
+        if at in units and not below.isdisjoint(index.reads[at]):
+            below.update(index.writes[at])
+    for value in (value for value in (*graph.value_info, *graph.output) if value.name in below):
+        for dim, stated in zip(value.type.tensor_type.shape.dim, dims_of(value.type) or (), strict=False):
+            if isinstance(stated, str):
+                dim.ClearField("dim_param")
 
 
 def _sinks(index: Index, order: list[int], read: Mapping[str, None], has_outputs: bool) -> list[str]:
@@ -100,14 +166,6 @@ def _sinks(index: Index, order: list[int], read: Mapping[str, None], has_outputs
     # What was dead in the source stays dead, unless that leaves no output at all.
     sinks = [name for name in unread if name in index.consumers]
     return sinks if sinks or has_outputs else unread[-1:]
-
-
-def _add_outputs(graph: GraphProto, names: list[str], reference: Reference) -> bool:
-    for name in names:
-        if (declared := reference.type(name)) is None:
-            return False
-        graph.output.append(helper.make_value_info(name, declared))
-    return True
 
 
 def _loosened(result: Candidate, names: Collection[str]) -> Candidate:

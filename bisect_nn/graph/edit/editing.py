@@ -2,16 +2,18 @@
 
 import itertools
 from collections.abc import Callable, MutableSequence
+from dataclasses import replace
 from typing import TypeVar
 
-from onnx import ModelProto, NodeProto, TypeProto, ValueInfoProto, helper
+from onnx import GraphProto, ModelProto, NodeProto, TypeProto, helper
 
 from bisect_nn.graph.candidate import Candidate
+from bisect_nn.graph.edit.declarations import follow, pin
 from bisect_nn.graph.ir import constants, walk
 from bisect_nn.graph.ir.index import Index
 from bisect_nn.graph.ir.renaming import Renaming
-from bisect_nn.graph.ir.types import admits, dims_of, dtype_of, kind_of, static_shape, type_of
-from bisect_nn.graph.ir.values import Datum, Value
+from bisect_nn.graph.ir.types import dims_of, kind_of, type_of
+from bisect_nn.graph.ir.values import Datum, Folded, Sample, Value, shapes_of
 from bisect_nn.graph.reference.errors import EvaluationError
 from bisect_nn.graph.reference.tensors import Reference
 
@@ -38,6 +40,7 @@ class Edit:
         self.annotated = source.annotated or annotate
         self.weights = source.workspace.weights
         self._taken: set[str] | None = None
+        self._renamed = Renaming()
         self.weights.keep_for(self)
         self.weights.sweep()
 
@@ -88,13 +91,13 @@ class Edit:
         self.samples = [
             {new.get(name, name): datum for name, datum in sample.items()} for sample in self.samples
         ]
-        self.renaming = self.renaming.then(renaming)
+        self.renaming, self._renamed = self.renaming.then(renaming), self._renamed.then(renaming)
 
     def finish(self, must_run: bool = True) -> Candidate | None:
-        """Drop what the edit left unused, and bring declared types up to date from a reference run.
+        """Drop what the edit left unused, and update the declared types and sizes that it changed.
 
         Returns None if the result is less valid than the source by onnx.checker. With `must_run`, it also
-        returns None if the reference fails on an op type that it could run before.
+        returns None if the reference fails on an op type that it could run before, in any shape of sample.
         """
         self._drop_unused()
         index, workspace = Index(self.graph), self.source.workspace
@@ -106,14 +109,18 @@ class Edit:
         )
         if tolerate:
             tolerate.update(self.renaming.others.get(op, op) for op in list(tolerate))
+        samples = tuple({name: sample[name] for name in index.inputs} for sample in self.samples)
+        shapes = [shapes_of(sample) for sample in samples]
         try:
-            reference = Reference(self.proto, index, self.samples[0], workspace, tolerate)
+            references = {
+                at: Reference(self.proto, index, samples[at], workspace, tolerate)
+                for at in sorted(set(map(shapes.index, shapes)))
+            }
         except EvaluationError:
             return None
-        self._declare_types(index, reference, known)
-        samples = tuple({name: sample[name] for name in index.inputs} for sample in self.samples)
+        self._declare_types(samples, references, known)
         result = Candidate(
-            self.proto, samples, workspace, self.annotated, self.renaming, known_references={0: reference}
+            self.proto, samples, workspace, self.annotated, self.renaming, known_references=references
         )
         return result if result.validity >= self.source.validity else None
 
@@ -137,28 +144,44 @@ class Edit:
             for name in names:
                 sample.pop(name, None)
 
-    def _declare_types(self, index: Index, reference: Reference, known: set[str]) -> None:
-        graph = self.graph
-        ends = {value.name for value in graph.input} | set(index.outputs) - set(self.source.index.outputs)
-        retain(graph.value_info, lambda value: value.name in known and value.name not in ends)
-        if self.annotated:
-            declared = {value.name for value in graph.value_info} | set(index.outputs)
-            for name in (name for at in index.units for name in index.writes[at] if name not in declared):
-                graph.value_info.add(name=name)
-        for value in (*graph.input, *graph.output, *graph.value_info):
-            if self._outdated(value, reference.describe(value.name)) and (real := reference.type(value.name)):
-                value.type.CopyFrom(real)
+    def _declare_types(
+        self, samples: tuple[Sample, ...], references: dict[int, Reference], known: set[str]
+    ) -> None:
+        graph, source = self.graph, self.source
+        draft = Candidate(self.proto, samples, source.workspace, known_references=references)
+        index, real = draft.index, draft.reference.describe
+        old_name = {new: old for old, new in self._renamed.tensors.items()}
 
-    def _outdated(self, value: ValueInfoProto, real: Datum) -> bool:
-        if kind_of(value.type) != "tensor" or not isinstance(real, Value):
-            return not kind_of(value.type)
-        if self.annotated and static_shape(value.type) is None:
-            return True
-        return (
-            dims_of(value.type) is None
-            or dtype_of(value.type) != real.dtype
-            or not admits(value.type, real.shape)
-        )
+        def before(name: str) -> Datum:
+            return source.reference.describe(old_name.get(name, name))
+
+        def anew(name: str) -> TypeProto | None:
+            axes = draft.dynamic_axes
+            return axes.as_input(name) if name in index.inputs else axes.as_output(name)
+
+        # A declaration goes with its tensor, or when the edit makes that an input or an output.
+        ends = {value.name for value in (*graph.input, *graph.output)}
+        old_ends = {value.name for value in (*source.index.graph.input, *source.index.graph.output)}
+        gone = set(walk.defined_in(source.index.graph)) - known
+        gone.update(name for name in ends if old_name.get(name, name) not in old_ends)
+        follow((*graph.input, *graph.value_info, *graph.output), before, real, anew)
+        for value in graph.output:
+            if not kind_of(value.type) and value.name in gone and (declared := anew(value.name)):
+                value.type.CopyFrom(declared)
+        retain(graph.value_info, lambda value: value.name not in gone)
+        if self.annotated:
+            _annotate(index, graph, draft.reference)
+
+
+def _annotate(index: Index, graph: GraphProto, reference: Reference) -> None:
+    """Declare a number for every size of every tensor."""
+    listed = {value.name for value in graph.value_info} | set(index.outputs)
+    for name in (name for at in index.units for name in index.writes[at] if name not in listed):
+        graph.value_info.add(name=name)
+    for value in (*graph.input, *graph.output, *graph.value_info):
+        if not kind_of(value.type) and (declared := reference.type(value.name)):
+            value.type.CopyFrom(declared)
+        pin(value, reference.describe(value.name))
 
 
 def set_leaf(edit: Edit, index: Index, name: str, change: Callable[[Value], Value]) -> None:
@@ -169,18 +192,40 @@ def set_leaf(edit: Edit, index: Index, name: str, change: Callable[[Value], Valu
     for sample in edit.samples:
         datum = sample[name]
         sample[name] = tuple(map(change, datum)) if isinstance(datum, tuple) else datum and change(datum)
+        if isinstance(datum, Folded) and isinstance(new := sample[name], Value):
+            sample[name] = Folded.of(new.array())
 
 
 def frozen(candidate: Candidate, annotate: bool = False) -> Candidate | None:
-    """A copy that declares the real shapes of its inputs, and with `annotate` those of all other tensors too."""
-    edit = Edit(candidate, annotate)
-    for value in edit.graph.input:
-        if kind_of(value.type) == "tensor" and isinstance(datum := edit.samples[0].get(value.name), Value):
-            value.type.tensor_type.shape.CopyFrom(type_of(datum).tensor_type.shape)
-    for value in edit.graph.output:
-        if kind_of(value.type) == "tensor" and static_shape(value.type) is None:
-            value.type.tensor_type.ClearField("shape")
-    return edit.finish(must_run=False)
+    """A copy with the real size in place of each symbol. With `annotate`, it declares every tensor's shape.
+
+    A stale size may contradict the real ones. Then there is no such copy, unless `annotate` says that the
+    toolchain needs one: it gets every shape written anew.
+    """
+    for stale_too in (False, True) if annotate else (False,):
+        proto = ModelProto.FromString(candidate.skeleton)
+        graph, reference = proto.graph, candidate.reference
+        if annotate:
+            _annotate(candidate.index, graph, reference)
+        shaped = (value for value in graph.value_info if dims_of(value.type) is not None)
+        for value in (*graph.input, *graph.output, *shaped):
+            pin(value, reference.describe(value.name), stale_too)
+        shared = {} if candidate.cut_from else candidate.known_references
+        annotated = annotate or candidate.annotated
+        result = replace(
+            candidate, proto=proto, annotated=annotated, cut_from=None, verbatim=None, known_references=shared
+        )
+        if result.validity >= candidate.validity:
+            return with_one_shape(result)
+    return None
+
+
+def with_one_shape(candidate: Candidate) -> Candidate:
+    """Drop the calibration samples that a model with static shapes cannot take."""
+    samples = tuple(one for one in candidate.samples if shapes_of(one) == shapes_of(candidate.samples[0]))
+    if len(samples) == len(candidate.samples):
+        return candidate
+    return replace(candidate, samples=samples, cut_from=None, known_references={})
 
 
 def omit_names(names: MutableSequence[str], places: list[int]) -> None:

@@ -86,6 +86,16 @@ class Index:
                 fixed.update(self.writes[at])
         return fixed
 
+    def folding(self, name: str) -> set[int]:
+        """The nodes that compute a folded tensor, back to its constants and to the nodes that read shapes."""
+        found, pending = set(), [name]
+        while pending:
+            at = self.producer.get(pending.pop())
+            if at is not None and at not in found and at not in self.constant_nodes:
+                found.add(at)
+                pending += () if self.nodes[at].op_type in ("Shape", "Size") else self.reads[at]
+        return found
+
     def _on_cycle(self, waiting: dict[int, int]) -> NodeProto:
         at, seen = next(at for at, count in waiting.items() if count > 0), set()
         while at not in seen:

@@ -32,6 +32,10 @@ class Value:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
     def array(self) -> Array:
         if isinstance(self.data, Span):
             return np.frombuffer(self.data.read(), self.dtype).reshape(self.shape)
@@ -49,6 +53,10 @@ class Value:
         return f"{self.dtype.name}{self.shape}{content}"
 
 
+class Folded(Value):
+    """An input's value that was computed from the model's constants and shapes, and not from the user's data."""
+
+
 Datum = Value | tuple[Value, ...] | None
 """A tensor, a sequence of tensors, or an empty optional."""
 Sample = Mapping[str, Datum]
@@ -61,6 +69,10 @@ def flatten(sample: Sample) -> Iterator[tuple[str, Value]]:
             yield name, datum
         else:
             yield from ((f"{name}[{at}]", item) for at, item in enumerate(datum or ()))
+
+
+def shapes_of(sample: Sample) -> tuple[tuple[str, Shape], ...]:
+    return tuple((key, value.shape) for key, value in flatten(sample))
 
 
 def bytes_of(array: Array) -> memoryview:

@@ -35,13 +35,14 @@ class Reference:
         sample: Sample,
         workspace: Workspace,
         tolerate: Collection[str] | None = None,
+        room: int = _ROOM,
     ) -> None:
         self._proto, self._index, self._workspace, self._tolerate = proto, index, workspace, tolerate
         self._known: dict[str, Datum] = dict(sample)
         self._types = {name: v.type for name, v in index.inputs.items() if kind_of(v.type) != "tensor"}
         self._declared = {value.name: value.type for value in (*proto.graph.value_info, *proto.graph.output)}
         self._lacking: set[tuple[str, str]] = set()
-        self._room = _ROOM
+        self._room = room
         self.failed: dict[int, EvaluationError] = {}
         """The error of each node that did not run. The outputs of these nodes are placeholders."""
         self._evaluate_all()

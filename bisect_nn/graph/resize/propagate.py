@@ -5,28 +5,38 @@ first reader, from the dimension constraints there. An axis with no constraint i
 the caller chooses. The rules need not be complete, because `Edit.finish` rejects a bad fit.
 """
 
+import contextlib
 import math
 from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
-from onnx import GraphProto, NodeProto, numpy_helper, shape_inference
+from onnx import GraphProto, NodeProto, TypeProto, numpy_helper, shape_inference
 
 from bisect_nn.graph.candidate import Candidate
+from bisect_nn.graph.edit.declarations import follow
 from bisect_nn.graph.edit.editing import Edit, set_leaf
 from bisect_nn.graph.ir import constants, walk
 from bisect_nn.graph.ir.index import Index
-from bisect_nn.graph.ir.operands import structural_tensors
+from bisect_nn.graph.ir.operands import is_structural, structural_tensors
 from bisect_nn.graph.ir.schemas import schema_of
-from bisect_nn.graph.ir.types import dtype_of, static_shape, type_of
+from bisect_nn.graph.ir.types import dims_of, dtype_of, static_shape, type_of
 from bisect_nn.graph.ir.values import Array, Shape, Value, resized
 from bisect_nn.graph.resize.dimension_constraints import BROADCASTING, tied_axes
-from bisect_nn.graph.resize.shape_operands import ResizedNode, new_shape_operands, split_sizes
+from bisect_nn.graph.resize.shape_operands import (
+    NoFitError,
+    ResizedNode,
+    new_shape_operands,
+    sliced,
+    split_sizes,
+)
 
 FreeDim = tuple[str, int]
 """An input or constant, and one of its axes. For a shape constant, one of its entries."""
 
 _CONVOLUTIONS = {"Conv": (1, 2), "ConvTranspose": (1, 2), "ConvInteger": (1, 9), "QLinearConv": (3, 8)}
+# These run whatever their shape operands say, so a constant that was left behind would not show as an error.
+_TAKE_ANY_SIZE = ("Slice", "Resize", "Expand")
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 
 
@@ -54,16 +64,37 @@ class Resize:
         self._new: dict[str, Shape] = {}
         self._leaves: dict[str, Index] = {}
         self._bounds: dict[str, int] = {}
-        self._walk(self._edit.graph)
+        self._symbols: dict[tuple[str, int], FreeDim] = {}
+        try:
+            self._walk(self._edit.graph)
+        except NoFitError:
+            self.fits = False
 
     def edit(self, from_end: bool = False) -> Edit:
         """Apply the new shapes. Values are cropped from the start of each axis, or from its end."""
         for name, index in self._leaves.items():
             old, bound = self._old[name].shape, self._bounds.get(name)
             if name not in self._sources and (self._new.get(name, old) != old or bound):
-                set_leaf(self._edit, index, name, partial(_fitted, self._new.get(name, old), from_end, bound))
+                shapes = self._sample_shapes(name, old)
+                set_leaf(self._edit, index, name, partial(_fitted, shapes, from_end, bound))
         self._edit.rewire(self._sources)
         return self._edit
+
+    def _sample_shapes(self, name: str, old: Shape) -> dict[Shape, Shape]:
+        """The new shape for each that a leaf has. Samples that differ on an axis go on doing so."""
+        new = self._new.get(name, old)
+        values = (sample.get(name) for sample in self._edit.samples)
+        shapes = [old, *(value.shape for value in values if isinstance(value, Value))]
+        if any(len(shape) != len(new) for shape in shapes):
+            return dict.fromkeys(shapes, new)
+        seen = [list(dict.fromkeys(sizes)) for sizes in zip(*shapes, strict=True)]
+        return {
+            shape: tuple(
+                size if now == was else now + sizes.index(size)
+                for size, was, now, sizes in zip(shape, old, new, seen, strict=True)
+            )
+            for shape in shapes
+        }
 
     def _walk(self, graph: GraphProto) -> None:
         index = Index(graph)
@@ -83,6 +114,13 @@ class Resize:
         if node.op_type == "If":
             self._fit_branches(node)
             return
+        if any(name and name not in self._old for name in node.output):
+            # The node is inside a branch, which the reference does not describe.
+            for name, declared in self._inferred(node, {}).items():
+                if (shape := static_shape(declared)) is not None and (
+                    dtype := dtype_of(declared)
+                ) is not None:
+                    self._old[name] = Value(dtype, shape, None)
         if node.op_type in _GATES:
             self._fit_recurrence(node)
         elif node.op_type not in _CONVOLUTIONS or not self._fit_convolution(node):
@@ -109,9 +147,17 @@ class Resize:
         if self._is_free(name):
             old = enumerate(self._old[name].shape)
             self._new[name] = tuple(
-                known[a] if a in known else self._free_dim(name, a, size) for a, size in old
+                known[a] if a in known else self._free_dim(*self._namesake(name, a), size) for a, size in old
             )
         return self._shape(name) or ()
+
+    def _namesake(self, name: str, axis: int) -> FreeDim:
+        """The first free axis that is declared with the same symbol as this one, since they must stay equal."""
+        declared, shape = self._candidate.index.inputs.get(name), self._old[name].shape
+        dims = (dims_of(declared.type) if declared else None) or ()
+        if len(dims) == len(shape) and isinstance(symbol := dims[axis], str):
+            return self._symbols.setdefault((symbol, shape[axis]), (name, axis))
+        return name, axis
 
     def _fit_tied(self, node: NodeProto) -> None:
         names = list(node.input)
@@ -186,32 +232,35 @@ class Resize:
                 self._new[name] = shape
 
     def _fit_branches(self, node: NodeProto) -> None:
-        before = dict(self._new)
         for body in walk.bodies(node):
             self._walk(body)
             for outer, inner in zip(node.output, body.output, strict=False):
                 if (shape := self._shape(inner.name)) is not None:
                     self._new[outer] = shape
-        if any(
-            shape != self._old[n].shape
-            for n, shape in self._new.items()
-            if n in self._old and n not in before
-        ):
-            for body in walk.bodies(node):
-                del body.value_info[:]
-                for value in body.output:
-                    if value.type.HasField("tensor_type"):
-                        value.type.tensor_type.ClearField("shape")
+        for body in walk.bodies(node):
+            declared = (*body.value_info, *body.output)
+            follow(declared, self._old.get, self._described, lambda _: None)
+            names = (*walk.reads(node), *walk.defined_in(body))
+            if any(self._shape(name) != self._old[name].shape for name in names if name in self._old):
+                # Where the new size cannot be inferred, the old number must not stay.
+                unknown = (value for value in declared if value.name not in self._old)
+                for dim in (dim for value in unknown for dim in value.type.tensor_type.shape.dim):
+                    if dim.dim_value > 0:
+                        dim.ClearField("dim_value")
 
-    def _small_constants(self, node: NodeProto) -> dict[int, Array]:
-        holders = {
-            operand: constants.holder_of(self._leaves[name], name)
-            for operand, name in enumerate(node.input)
-            if name in self._leaves and name in self._structural and self._old[name].size <= 64
-        }
-        return {
-            at: constants.read(held, self._edit.weights) for at, held in holders.items() if held is not None
-        }
+    def _described(self, name: str) -> Value | None:
+        return Value(self._old[name].dtype, self._shape(name) or (), None) if name in self._old else None
+
+    def _shape_operands(self, node: NodeProto) -> dict[int, Array]:
+        """The values of the small structural operands that are constants or inputs."""
+        found = {}
+        for operand, name in enumerate(node.input):
+            if name in self._leaves and name in self._structural and self._old[name].size <= 64:
+                if (holder := constants.holder_of(self._leaves[name], name)) is not None:
+                    found[operand] = constants.read(holder, self._edit.weights)
+                elif isinstance(value := self._edit.samples[0].get(name), Value):
+                    found[operand] = value.array()
+        return found
 
     def _update_shape_operands(self, index: Index, node: NodeProto) -> None:
         if not node.input or node.input[0] not in self._old or not node.output:
@@ -223,7 +272,11 @@ class Resize:
                 self._bounds[node.input[1]] = new[axis]
             if node.op_type == "Split" and (entry := walk.attribute(node, "split")):
                 entry.ints[:] = split_sizes(np.array(entry.ints), new[axis]).tolist()
-        operands = self._small_constants(node)
+        if node.op_type == "Slice" and len(old) == len(new) and walk.attribute(node, "starts"):
+            _move_slice_attributes(node, old, new)
+        if old != new and node.op_type in _TAKE_ANY_SIZE and self._has_fixed_operand(index, node):
+            raise NoFitError
+        operands = self._shape_operands(node)
         output = self._old[node.output[0]].shape if node.output[0] in self._old else ()
         change = ResizedNode(
             node, old, new, output, operands, lambda at, *rest: self._free_dim(node.input[at], *rest)
@@ -232,15 +285,42 @@ class Resize:
             if np.array_equal(array, operands[operand]):
                 continue
             name, value = node.input[operand], Value.of(array)
-            if len(index.consumers[name]) > 1 or name not in index.constants:
-                name = node.input[operand] = self._edit.add_constant(self._edit.fresh_name(name), value)
-                self._leaves[name], self._old[name] = Index(self._edit.graph), value
-                self._structural.add(name)
-            else:
+            own = name in index.constants or name in index.inputs
+            if own and len(index.consumers[name]) == 1 and list(node.input).count(name) == 1:
                 set_leaf(self._edit, index, name, lambda _, value=value: value)  # type: ignore[misc]
+                continue
+            edit, copy = self._edit, self._edit.fresh_name(name)
+            if name in edit.samples[0]:
+                edit.add_input(copy, type_of(value), [sample[name] for sample in edit.samples])
+                set_leaf(edit, Index(edit.graph), copy, lambda _, value=value: value)  # type: ignore[misc]
+            else:
+                edit.add_constant(copy, value)
+            node.input[operand], self._leaves[copy], self._old[copy] = copy, Index(edit.graph), value
+            self._structural.add(copy)
+
+    def _has_fixed_operand(self, index: Index, node: NodeProto) -> bool:
+        """Whether other nodes compute one of its shape operands from constants alone, so that it cannot follow."""
+        computed = [n for at, n in enumerate(node.input) if is_structural(node, at) and n not in self._leaves]
+        return any(
+            all(index.nodes[at].op_type not in ("Shape", "Size") for at in index.folding(name))
+            for name in computed
+            if name in index.folded
+        )
+
+    def _inferred(self, node: NodeProto, shapes: Mapping[str, Shape]) -> dict[str, TypeProto]:
+        """The types of a node's outputs, if its operands have these shapes and otherwise their old ones."""
+        try:
+            old = {name: self._old[name] for name in node.input if name}
+            types = {n: type_of(Value(v.dtype, shapes.get(n, v.shape), None)) for n, v in old.items()}
+            data = {
+                node.input[at]: numpy_helper.from_array(a) for at, a in self._shape_operands(node).items()
+            }
+            schema = schema_of(self._edit.proto, node)
+            return shape_inference.infer_node_outputs(schema, node, types, data) if schema else {}
+        except Exception:  # An operand's type is unknown, or the shapes do not fit. `finish` tells which.
+            return {}
 
     def _infer(self, node: NodeProto) -> None:
-        read = [name for name in node.input if name]
         changed = {
             was: now
             for name in walk.reads(node)
@@ -248,24 +328,9 @@ class Resize:
             for was, now in zip(self._old[name].shape[::-1], (self._shape(name) or ())[::-1], strict=False)
             if was != now
         }
-        try:
-            types = {n: type_of(Value(self._old[n].dtype, self._shape(n) or (), None)) for n in read}
-            data = {
-                node.input[at]: numpy_helper.from_array(a) for at, a in self._small_constants(node).items()
-            }
-            schema = schema_of(self._edit.proto, node)
-            inferred = shape_inference.infer_node_outputs(schema, node, types, data) if schema else {}
-        except Exception:  # An operand's type is unknown, or the shapes do not fit. `finish` tells which.
-            inferred = {}
+        inferred = self._inferred(node, self._new)
         for name in filter(None, node.output):
             shape = static_shape(inferred[name]) if name in inferred else None
-            if (
-                shape is not None
-                and name not in self._old
-                and (dtype := dtype_of(inferred[name])) is not None
-            ):
-                # The tensor is inside a branch, which the reference does not describe.
-                self._old[name] = Value(dtype, shape, None)
             if name in self._old:
                 old = self._old[name].shape
                 self._new[name] = (
@@ -275,6 +340,15 @@ class Resize:
                 self.fits &= 0 in old or not any(d.HasField("dim_value") and d.dim_value <= 0 for d in dims)
 
 
-def _fitted(shape: Shape, from_end: bool, bound: int | None, value: Value) -> Value:
-    array = resized(value.array(), shape, from_end)
+def _move_slice_attributes(node: NodeProto, old: Shape, new: Shape) -> None:
+    """Before opset 10, a Slice has its bounds in attributes."""
+    entries = enumerate((walk.attribute(node, name) for name in ("starts", "ends", "axes")), 1)
+    bounds = {at: entry for at, entry in entries if entry}
+    with contextlib.suppress(KeyError, IndexError, ZeroDivisionError):
+        for at, array in sliced(old, new, {at: np.array(entry.ints) for at, entry in bounds.items()}).items():
+            bounds[at].ints[:] = array.tolist()
+
+
+def _fitted(shapes: Mapping[Shape, Shape], from_end: bool, bound: int | None, value: Value) -> Value:
+    array = resized(value.array(), shapes[value.shape], from_end)
     return Value.of(np.asarray(array % bound) if bound else array)

@@ -11,6 +11,10 @@ from bisect_nn.graph.ir.values import Array, Shape
 from bisect_nn.graph.ir.walk import int_attribute
 
 
+class NoFitError(Exception):
+    """At the new size, no shape constant makes the op do the like of what it did."""
+
+
 @dataclass(frozen=True)
 class ResizedNode:
     node: NodeProto
@@ -78,14 +82,44 @@ def _split(change: ResizedNode) -> dict[int, Array]:
     return {1: split_sizes(change.operands[1], change.new[int_attribute(change.node, "axis", 0)])}
 
 
-def _slice(change: ResizedNode) -> dict[int, Array]:
-    starts, ends = change.operands[1].copy(), change.operands[2].copy()
-    for at, axis in enumerate(change.operands.get(3, range(len(starts)))):
-        old, new = change.old[axis], change.new[axis]
-        if old != new and 0 <= starts[at] < ends[at]:
-            starts[at] = min(starts[at] * new // old, new - 1)
-            ends[at] = ends[at] if ends[at] > old else max(ends[at] * new // old, starts[at] + 1)
+def sliced(old: Shape, new: Shape, bounds: Mapping[int, Array]) -> dict[int, Array]:
+    """A Slice's starts and ends for a new shape. `bounds` has its operands from the starts on, from 1."""
+    starts, ends = bounds[1].copy(), bounds[2].copy()
+    for at, axis in enumerate(bounds.get(3, range(len(starts)))):
+        was, now, step = old[axis], new[axis], int(bounds[4][at]) if 4 in bounds else 1
+        if was == now:
+            continue
+        before = range(was)[starts[at] : ends[at] : step]
+        # Going backwards, an index stands for the boundary after it.
+        starts[at], ends[at] = (_moved(int(bound[at]), int(step < 0), was, now) for bound in (starts, ends))
+        if before and step > 0 and 0 <= starts[at] == ends[at] < now:
+            ends[at] += 1
+        after = range(now)[starts[at] : ends[at] : step]
+        if _margins(before, was) != _margins(after, now):
+            raise NoFitError
     return {1: starts, 2: ends}
+
+
+def _moved(index: int, shift: int, old: int, new: int) -> int:
+    """Keep a bound at the end of an axis there, and one inside it inside. One past the end stays past it."""
+    if index < 0:
+        return -_moved(-index - shift, 0, old, new) - shift
+    place = index + shift
+    if place > old:
+        return max(place, new + 1) - shift
+    return (place * new // old if place in (0, old) else max(min(place * new // old, new - 1), 1)) - shift
+
+
+def _margins(taken: range, size: int) -> tuple[bool, ...]:
+    """Whether a slice takes anything, and whether it leaves something out at either end."""
+    low, high = (taken.start, taken.stop) if taken.step > 0 else (taken.stop + 1, taken.start + 1)
+    return bool(taken), low > 0, high < size
+
+
+def _slice(change: ResizedNode) -> dict[int, Array]:
+    if not change.operands.keys() >= {at for at, name in enumerate(change.node.input) if at and name}:
+        return {}
+    return sliced(change.old, change.new, change.operands)
 
 
 def _top_k(change: ResizedNode) -> dict[int, Array]:
@@ -104,7 +138,10 @@ _RULES = {
 
 
 def new_shape_operands(change: ResizedNode) -> dict[int, Array]:
-    """The new shape constants, by operand. It is empty if they are not constant, or no rule fits the shapes."""
+    """The new shape constants, by operand. It is empty if they are not constant, or no rule fits the shapes.
+
+    Raises NoFitError.
+    """
     try:
         updated = _RULES[change.node.op_type](change)
     except (KeyError, IndexError, ValueError, ZeroDivisionError, TypeError):

@@ -21,6 +21,7 @@ from bisect_nn.reduction.passes.nodes import remove_nodes, remove_nodes_but_not_
 from bisect_nn.reduction.passes.optional_inputs import drop_optional_inputs
 from bisect_nn.reduction.passes.outputs import drop_outputs
 from bisect_nn.reduction.passes.prefix_and_suffix import bisect_prefix_and_suffix
+from bisect_nn.reduction.passes.shape_inputs import feed_shape_operands
 from bisect_nn.reduction.passes.sizes import shrink_sizes
 from bisect_nn.reduction.passes.subgraphs import reduce_subgraphs
 from bisect_nn.reduction.passes.unused import drop_unused
@@ -31,6 +32,7 @@ FEWER_NODES: list[Pass] = [
     group_test_nodes,
     bisect_prefix_and_suffix,
     bypass_nodes,
+    feed_shape_operands,
     remove_nodes,
     remove_nodes_but_not_weights,
     reduce_subgraphs,

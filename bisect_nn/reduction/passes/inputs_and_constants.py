@@ -6,7 +6,7 @@ from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.edit.editing import Edit
 from bisect_nn.graph.ir.operands import structural_tensors
 from bisect_nn.graph.ir.types import type_of
-from bisect_nn.graph.ir.values import Value
+from bisect_nn.graph.ir.values import Folded, Value
 from bisect_nn.oracle.problem import Problem
 from bisect_nn.search import minimise
 
@@ -18,7 +18,7 @@ def swap_inputs_and_constants(problem: Problem) -> None:
 
     def size(name: str) -> int | None:
         value = base.reference.describe(name)
-        return value.size * value.dtype.itemsize if isinstance(value, Value) else None
+        return value.nbytes if isinstance(value, Value) else None
 
     # Each node keeps an operand that is not constant, or a toolchain would fold it away.
     first_reads = {next((n for n in index.reads[at] if n not in index.constants), "") for at in index.units}
@@ -26,6 +26,7 @@ def swap_inputs_and_constants(problem: Problem) -> None:
     large = sorted(name for name in index.constants if (size(name) or 0) > _LARGE)
     # A constant that leads to a shape is not scrubbed, so no input of the user's may become one.
     structural = structural_tensors(base.proto)
+    structural -= {name for name, datum in base.samples[0].items() if isinstance(datum, Folded)}
     names = [name for name in (*small, *large) if name in index.consumers and name not in structural]
     minimise(names, problem.asker(lambda keep: swapped(base, [name for name in names if name not in keep])))
 

@@ -12,7 +12,7 @@ from bisect_nn.graph.ir import constants, walk
 from bisect_nn.graph.ir.constants import Holder
 from bisect_nn.graph.ir.operands import is_structural, structural_tensors
 from bisect_nn.graph.ir.synthetic import Fill, synthetic
-from bisect_nn.graph.ir.values import Value, flatten
+from bisect_nn.graph.ir.values import Folded, Value, flatten
 
 _MAX_STRUCTURAL = 64
 _DATA_ATTRIBUTES = (AttributeProto.FLOATS, AttributeProto.STRINGS, AttributeProto.STRING, AttributeProto.INTS)
@@ -39,15 +39,20 @@ def private_data(candidate: Candidate) -> list[PrivateTensor]:
     structural = structural_tensors(candidate.proto)
     nodes = walk.all_nodes(candidate.proto)
     direct = {name for node in nodes for at, name in enumerate(node.input) if is_structural(node, at)}
+
+    def is_form(name: str, value: Value) -> bool:
+        # A float that only leads to a shape or a branch, such as a bias before a threshold, may be trained.
+        leads_to_one = name in direct or (name in structural and value.dtype.kind in "ib")
+        return leads_to_one and value.size <= _MAX_STRUCTURAL
+
     found = []
     for at, (name, attribute, holder) in enumerate(_holders(candidate.proto)):
         stub = constants.stub(holder)
-        # A float that only leads to a shape or a branch, such as a bias before a threshold, may be trained.
-        form = name in direct or (name in structural and stub.dtype.kind in "ib")
-        if stub.size and (attribute or not form or stub.size > _MAX_STRUCTURAL):
+        if stub.size and (attribute or not is_form(name, stub)):
             found.append(PrivateTensor(at, name, stub.size, attribute))
     for name, datum in candidate.samples[0].items():
-        if size := sum(value.size for _, value in flatten({name: datum})):
+        size = sum(value.size for _, value in flatten({name: datum}))
+        if size and not (isinstance(datum, Folded) and is_form(name, datum)):
             found.append(PrivateTensor(None, name, size))
     return found
 
