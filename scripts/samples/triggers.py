@@ -102,13 +102,22 @@ def bury(
     so the host's outputs depend on it. `shapes` fixes the host's dynamic inputs.
     """
     trigger = TRIGGERS[name]
-    model = _at_least(freeze(host, shapes or {}), trigger.opset)
+
+    def wire(net: Builder, source: str) -> str:
+        result = trigger.wire(net, _adapt(net, source, trigger))
+        return net.add(source, net.node("ReduceMean", result, keepdims=0))
+
+    return splice(freeze(host, shapes or {}), wire, trigger.opset)
+
+
+def splice(host: onnx.ModelProto, wire: Callable[[Builder, str], str], opset: int) -> onnx.ModelProto:
+    """Send the middle activation of `host` through `wire`, which must keep its shape. This may change `host`."""
+    model = _at_least(host, opset)
     position, tensor, shape = _middle_activation(model)
-    net = Builder(name, opset=_opset(model))
+    net = Builder("side", opset=_opset(model))
     with net.scope("side"):
         source = net.input("/side/source", shape)
-        result = trigger.wire(net, _adapt(net, source, trigger))
-        net.output(net.add(source, net.node("ReduceMean", result, keepdims=0)), tensor)
+        net.output(wire(net, source), tensor)
     side, graph = net.model().graph, model.graph
     graph.node[position].output[0] = source
     for offset, node in enumerate(side.node, start=position + 1):
