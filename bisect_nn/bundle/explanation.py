@@ -14,10 +14,13 @@ class Topic(str, Enum):
     ATTRIBUTE = "attribute"
     OPERAND = "operand"
     OUTPUT = "output"
+    DECLARED_SHAPE = "declared shape"
     DTYPE = "dtype"
     WEIGHTS = "weights"
     INPUTS = "input values"
     NAMES = "names"
+    OPSET = "opset"
+    OP = "op"
     NODE = "node"
 
 
@@ -68,7 +71,9 @@ class Explanation:
     cut_short: bool = False
     """True if the budget or the limit on experiments left some of them out."""
     confirmation: str = ""
-    """What the original did with the blamed pattern taken out, as a sentence. Empty if that was not run."""
+    """What the original did with the blamed pattern taken out, or why that was not run, as a sentence."""
+    confirmed: bool | None = None
+    """True if the original then passed or failed in another way, False if it failed as before, and else None."""
 
 
 @dataclass(frozen=True)
@@ -81,3 +86,10 @@ class Occurrence:
     nodes: Sequence[str]
     result: Verdict | None
     """The verdict on these nodes cut out by themselves, or None if they only look alike and were not run."""
+    matches_in_full: bool = False
+    """True if they equal a place that fails in ops, attributes, wiring, types, shapes and constant operands."""
+
+    @property
+    def counts(self) -> bool:
+        """Whether there is reason to say that the failure is here too."""
+        return self.result is Verdict.SAME or (self.result is None and self.matches_in_full)

@@ -19,7 +19,6 @@ _SEEN = {
     Verdict.PASSES: "passes by itself",
     Verdict.OTHER: "fails otherwise",
     Verdict.UNDECIDED: "got no verdict",
-    None: "looks alike; not run",
 }
 _WARNING = "This model has your own weights, values and names. It has not been scrubbed: do not post it.\n"
 
@@ -59,14 +58,25 @@ def write_name_map(folder: OutputFolder, name: str, model: Candidate) -> None:
 
 
 def write_places(folder: OutputFolder, name: str, places: Sequence[Occurrence]) -> None:
-    lines = [f"{_SEEN[place.result]:22}{', '.join(map(printable, place.nodes))}\n" for place in places]
-    folder.write_text(name, "".join(["Where the reduced model's pattern occurs in yours:\n\n", *lines]))
+    """`places` starts with the one that the reduced model came from. It is empty if nothing is blamed."""
+    seen = ["the repro came from here", *map(_seen, places[1:])]
+    lines = [f"{how:26}{', '.join(map(printable, p.nodes))}" for how, p in zip(seen, places, strict=False)]
+    heading = "Where the reduced model's pattern occurs in yours:\n" if places else "No place is blamed."
+    folder.write_text(name, "\n".join([heading, *lines, ""]))
+
+
+def _seen(place: Occurrence) -> str:
+    if place.result:
+        return _SEEN[place.result]
+    return "matches in full; not run" if place.matches_in_full else "looks alike; not run"
 
 
 def _write_model(path: Path, model: Candidate) -> None:
     path.mkdir(parents=True)
     model.save(path / MODEL)
     write_npz(model.samples[0], path / INPUTS)
+    for number, sample in enumerate(model.samples[1:], 1):
+        write_npz(sample, path / f"calibration-{number}.npz")
 
 
 def _write_failing(path: Path, failing: Failing) -> None:

@@ -17,10 +17,15 @@ class Site:
     place: Place
     verdict: Verdict | None = None
     """The verdict on these nodes cut out by themselves, or None if they were not run."""
+    matches_in_full: bool = False
+    listed: bool = True
+    """False for a look-alike that the user need not hear of. A remedy is still applied there."""
 
     def described(self, original: Candidate) -> Occurrence:
         positions = sorted(set(self.place.values()))
-        return Occurrence([label(original.index.nodes[at]) for at in positions], self.verdict)
+        return Occurrence(
+            [label(original.index.nodes[at]) for at in positions], self.verdict, self.matches_in_full
+        )
 
 
 @dataclass(frozen=True)

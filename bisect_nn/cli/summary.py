@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from bisect_nn.bundle.explanation import Explanation, Topic
 from bisect_nn.failure import Verdict
+from bisect_nn.graph.printing import printable
 from bisect_nn.reduction.result import Reduction
 from bisect_nn.repair.result import WorkaroundSearch
 from bisect_nn.text.units import counted, size_text
@@ -23,11 +24,8 @@ def _rows(result: Reduction) -> Iterator[tuple[str, str]]:
     after = f"{counted(result.nodes_after, 'node')} ({size_text(result.bytes_after)})"
     effort = f"{counted(result.runs, 'run')}, {result.seconds:.0f} s"
     yield "Reduced", f"{before} -> {after} in {effort}{'' if result.minimal else '; NOT minimal'}"
-    yield "Failure", f"{result.failure} ({result.reproduced[0]} of {counted(result.reproduced[1], 'run')})"
-    yield from _listed("To blame", [f"{culprit.op_type} {culprit.name!r}" for culprit in result.culprits])
-    if alike := [place for place in result.places[1:] if place.result is not Verdict.PASSES]:
-        listing = result.bundle.with_name(result.bundle.name.replace("repro", "places") + ".txt")
-        yield "", f"the same pattern is in {counted(len(alike), 'more place')}: see {listing}"
+    yield from _failure(result)
+    yield from _blame(result)
     yield from _listed("Trigger", list(_trigger(result.explanation)))
     yield from _listed(
         "Elsewhere", [f"{one.toolchain}: {one.result}" for one in result.explanation.elsewhere]
@@ -44,12 +42,42 @@ def _rows(result: Reduction) -> Iterator[tuple[str, str]]:
         yield from _listed("Workaround", list(_workaround(result.workaround)))
 
 
+def _failure(result: Reduction) -> Iterator[tuple[str, str]]:
+    rate = f"{result.reproduced[0]} of {counted(result.reproduced[1], 'run')}"
+    yield "Failure", f"{result.reason or result.failure} ({rate})"
+    if result.reason and result.reason not in result.failure:
+        yield "", result.failure
+    yield "Signature", result.signature.loose()
+    if result.original_failure:
+        yield "Original", result.original_failure
+
+
+def _blame(result: Reduction) -> Iterator[tuple[str, str]]:
+    if not result.minimal:
+        yield "To blame", "unknown: the result is not minimal, so any of its nodes may be innocent"
+        return
+    yield from _listed("To blame", [f"{culprit.op_type} {culprit.name!r}" for culprit in result.culprits])
+    if more := sum(place.counts for place in result.places[1:]):
+        listing = result.bundle.with_name(result.bundle.name.replace("repro", "places") + ".txt")
+        yield "", f"the same pattern is in {counted(more, 'more place')}: see {listing}"
+    if result.explanation.confirmation:
+        yield "", result.explanation.confirmation
+
+
 def _trigger(found: Explanation) -> Iterator[str]:
     """The main results of the experiments. Nodes are left out, since a minimal model needs each of them."""
     yield from (f"{limit.tensor!r} {limit}" for limit in found.limits[:3])
-    shown = [e for e in found.experiments if e.topic not in (Topic.NODE, Topic.SIZE)]
+    stated = tuple(f"{printable(limit.tensor)} at {limit.passes_at} " for limit in found.limits)
+    shown = [
+        e
+        for e in found.experiments
+        if e.topic is not Topic.NODE
+        and (e.topic is not Topic.SIZE or (e.result is Verdict.PASSES and not e.change.startswith(stated)))
+    ]
     changing = [e for result in (Verdict.PASSES, Verdict.OTHER) for e in shown if e.result is result]
     yield from (f"{e.result.value}: {e.change}" for e in changing[:5])
+    # That a blamed op can be swapped for another says more than that a value can.
+    shown.sort(key=lambda e: e.topic is not Topic.OP)
     if harmless := [e.change for e in shown if e.result is Verdict.SAME]:
         yield f"still fails: {'; '.join(harmless[:4])}"
 

@@ -1,12 +1,13 @@
 """Find the places where a reduced model's pattern occurs in a larger one."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from onnx import NodeProto
 
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.ir import walk
 from bisect_nn.graph.ir.index import Index
+from bisect_nn.graph.ir.operands import is_structural
 from bisect_nn.graph.ir.values import Value
 
 Place = dict[int, int]
@@ -25,8 +26,55 @@ def occurrences(pattern: Candidate, model: Candidate, sizes: bool = True) -> lis
     several unconnected parts occurs only if each does, and then each part's places are listed. A match
     is by structure alone: only a run can show that a place fails.
     """
-    parts = [list(_Matcher(pattern, model, part, sizes).places()) for part in _connected_parts(pattern.index)]
+    parts = [
+        list(_Matcher(pattern, model.index, part, sized=model if sizes else None).places())
+        for part in connected_parts(pattern.index)
+    ]
     return [place for part in parts for place in part] if all(parts) else []
+
+
+def places_in(pattern: Candidate, graph: Index, attributes: bool) -> list[Place]:
+    """The places of each part of the pattern in any one graph, such as a body, at any sizes.
+
+    Without `attributes`, only op types and edges must agree.
+    """
+    matchers = (_Matcher(pattern, graph, part, details=attributes) for part in connected_parts(pattern.index))
+    return [place for matcher in matchers for place in matcher.places()]
+
+
+def form(model: Candidate, place: Place) -> Hashable:
+    """All about a place but its names and data. Two places of the same form match in full.
+
+    That is the ops, attributes and wiring, each tensor's real and declared type, which are constants, inputs
+    or outputs of the model, and the values of shape operands.
+    """
+    index, numbers = model.index, dict[str, int]()
+    graph = index.graph
+    declared = {value.name: value.type for value in (*graph.input, *graph.value_info, *graph.output)}
+
+    def tensor(name: str, with_values: bool) -> Hashable:
+        real = model.reference.describe(name)
+        if with_values := with_values and name in index.folded:
+            real = model.reference.values([name])[name]
+        return (
+            numbers.setdefault(name, len(numbers)),
+            tuple(name in group for group in (index.constants, index.folded, index.inputs, index.outputs)),
+            name in index.consumers,
+            declared[name].SerializeToString() if name in declared else None,
+            (real.dtype.name, real.shape) if isinstance(real, Value) else None,
+            real.array().tobytes() if with_values and isinstance(real, Value) else None,
+        )
+
+    return tuple(
+        (
+            node.domain,
+            node.op_type,
+            tuple(sorted(entry.SerializeToString() for entry in node.attribute)),
+            tuple(name and tensor(name, is_structural(node, at)) for at, name in enumerate(node.input)),
+            tuple(name and tensor(name, False) for name in node.output),
+        )
+        for node in (index.nodes[place[at]] for at in sorted(place))
+    )
 
 
 def origin(result: Candidate, original: Candidate) -> Place:
@@ -43,7 +91,7 @@ def origin(result: Candidate, original: Candidate) -> Place:
     return {at: owner[name] for at, written in names.items() for name in written if name in owner}
 
 
-def _connected_parts(index: Index) -> Iterator[list[int]]:
+def connected_parts(index: Index) -> Iterator[list[int]]:
     """The connected components, each ordered so that every node after the first is next to an earlier one."""
     seen: set[int] = set()
     for start in index.units:
@@ -68,8 +116,18 @@ def _neighbours(index: Index, at: int) -> list[int]:
 
 
 class _Matcher:
-    def __init__(self, pattern: Candidate, model: Candidate, part: list[int], sizes: bool) -> None:
-        self._pattern, self._model, self._part, self._sizes = pattern, model, part, sizes
+    """`sized` is the model whose main graph is `large`, if types and sizes are to be compared."""
+
+    def __init__(
+        self,
+        pattern: Candidate,
+        large: Index,
+        part: list[int],
+        sized: Candidate | None = None,
+        details: bool = True,
+    ) -> None:
+        self._pattern, self._large, self._part = pattern, large, part
+        self._sized, self._details = sized, details
         self._ops = pattern.renaming.backwards().others
 
     def places(self) -> Iterator[Place]:
@@ -87,7 +145,7 @@ class _Matcher:
                 yield place
 
     def _options(self, at: int, place: Place) -> list[int]:
-        small, large = self._pattern.index, self._model.index
+        small, large = self._pattern.index, self._large
         placed = [other for other in _neighbours(small, at) if other in place]
         near = _neighbours(large, place[placed[0]]) if placed else large.units
         return [
@@ -99,7 +157,7 @@ class _Matcher:
         ]
 
     def _wired_alike(self, at: int, there: int, other: int, other_there: int) -> bool:
-        small, large = self._pattern.index, self._model.index
+        small, large = self._pattern.index, self._large
         return all(
             child not in small.children(parent) or its_child in large.children(its_parent)
             for parent, child, its_parent, its_child in (
@@ -109,18 +167,22 @@ class _Matcher:
         )
 
     def _alike(self, at: int, there: int) -> bool:
-        small, large = self._pattern.index, self._model.index
+        small, large = self._pattern.index, self._large
         mine, theirs = small.nodes[at], large.nodes[there]
         if self._ops.get(mine.op_type, mine.op_type) != theirs.op_type:
             return False
+        if not self._details:
+            return True
         for name, its_name in zip(mine.output, theirs.output, strict=False):
             if name in small.outputs and name in small.consumers and its_name not in large.outputs:
                 return False
-        return _attributes_agree(mine, theirs) and (not self._sizes or self._sizes_agree(mine, theirs))
+        return _attributes_agree(mine, theirs) and (
+            not self._sized or self._sizes_agree(mine, theirs, self._sized)
+        )
 
-    def _sizes_agree(self, mine: NodeProto, theirs: NodeProto) -> bool:
+    def _sizes_agree(self, mine: NodeProto, theirs: NodeProto, model: Candidate) -> bool:
         for name, its_name in zip(mine.input, theirs.input, strict=False):
-            small, large = self._pattern.reference.describe(name), self._model.reference.describe(its_name)
+            small, large = self._pattern.reference.describe(name), model.reference.describe(its_name)
             if not (isinstance(small, Value) and isinstance(large, Value)):
                 continue
             if small.dtype != large.dtype or small.size > large.size:

@@ -1,11 +1,15 @@
 """`--all`: cut one cause out of the model, and see what fails next."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 
+from bisect_nn.bundle.repro import Repro
 from bisect_nn.errors import NnbisectError
 from bisect_nn.failure import Status, Verdict
+from bisect_nn.failure.frames import top_frame
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.edit.cut import cut
+from bisect_nn.graph.ir import walk
 from bisect_nn.graph.pattern import Place, occurrences, origin
 from bisect_nn.oracle.budget import BudgetSpent
 from bisect_nn.oracle.oracle import Oracle
@@ -14,11 +18,17 @@ from bisect_nn.oracle.target import Failing
 from bisect_nn.reduction.plan import LEAST_RUNS
 from bisect_nn.reduction.result import Reduction
 from bisect_nn.reduction.single_failure import CauseReducer
+from bisect_nn.reduction.whole_runs import run_whole
 
 
-def reduce_other_causes(shrinker: Shrinker, first: Reduction, reducer: CauseReducer) -> list[Reduction]:
+class _Unknown(Exception):
+    """It cannot be told whether the rest of the model fails."""
+
+
+def reduce_other_causes(shrinker: Shrinker, first: Repro, reducer: CauseReducer) -> list[Reduction]:
     """`shrinker` has reduced the `first` cause. Each later one gets a target of its own in the same session."""
-    found, session = [first], shrinker.oracle.session
+    repros, session = [first], shrinker.oracle.session
+    found: list[Reduction] = []
     try:
         while failing := _next_failure(shrinker):
             done = shrinker.oracle
@@ -28,14 +38,15 @@ def reduce_other_causes(shrinker: Shrinker, first: Reduction, reducer: CauseRedu
             session.progress.say(f"with that cut out, the model fails: {failing.outcome.summary}")
             if not session.budget.allows(LEAST_RUNS):
                 raise BudgetSpent
-            _, another = reducer.reduce(shrinker, len(found) + 1)
-            if not any(_same_cause(another, known) for known in found):
+            repro, another = reducer.reduce(shrinker, len(repros) + 1)
+            if not any(_same_cause(repro, known) for known in repros):
+                repros.append(repro)
                 found.append(another)
     except BudgetSpent:
         session.progress.note("the budget ran out before --all was done, so there may be more failures")
-    except NnbisectError as error:  # It must not hide the bundles that are written.
+    except (NnbisectError, _Unknown) as error:  # It must not hide the bundles that are written.
         session.progress.note(f"--all stopped early, so there may be more failures: {error}")
-    return found[1:]
+    return found
 
 
 def _next_failure(reduced: Shrinker) -> Failing | None:
@@ -62,21 +73,32 @@ def _failure_without(oracle: Oracle, places: list[Place]) -> Failing | None:
     """Run the model with one node of each place removed, which breaks the pattern. Returns its failure, if any."""
     model = oracle.target.original.model
     gone = {max(place.values()) for place in places if place}
-    rest = cut(model, set(model.index.units) - gone) if gone else None
-    if rest is None:
+    kept = set(model.index.units) - gone
+    if not kept:
         return None
-    for attempt in range(oracle.target.repeats):
-        # The rest is nearly the whole model, so it gets the full timeout.
-        outcome = oracle.session.run(oracle.target, rest, str(attempt), oracle.timeouts.full)
-        if outcome.status is not Status.PASS:
-            return Failing(rest, outcome) if outcome.status is Status.FAIL else None
-    return None
+    rest = cut(model, kept) if gone else None
+    if rest is None:
+        raise _Unknown("the cause cannot be cut out of the model")
+    outcome = run_whole(oracle, rest)
+    if outcome.status not in (Status.PASS, Status.FAIL):
+        raise _Unknown(f"what is left of the model got no verdict ({outcome.summary})")
+    return Failing(rest, outcome) if outcome.status is Status.FAIL else None
 
 
-def _same_cause(one: Reduction, other: Reduction) -> bool:
+def _same_cause(one: Repro, other: Repro) -> bool:
     """Whether two results are one cause. A crash with no message says little, so there the ops must agree too."""
-    ops = [sorted(culprit.op_type for culprit in result.culprits) for result in (one, other)]
-    return one.signature.matches(other.signature) and (bool(one.signature.cause) or ops[0] == ops[1])
+    first, second = (
+        replace(Failing(r.model, r.outcome).signature, frame=top_frame(tuple(r.backtrace)))
+        for r in (one, other)
+    )
+    return first.matches(second) and (bool(first.cause) or _ops(one.model) == _ops(other.model))
+
+
+def _ops(model: Candidate) -> list[str]:
+    back = model.renaming.backwards().others
+    return sorted(
+        back.get(n.op_type, n.op_type) for n in walk.live_nodes(model.proto) if not walk.is_constant(n)
+    )
 
 
 def _form(model: Candidate, place: Place) -> Hashable:

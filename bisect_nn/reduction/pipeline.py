@@ -61,7 +61,7 @@ def reduce_model(
 
         shrinker = Shrinker(Oracle(session, _first_target(session, opened, folder)))
         repro, result = reducer.reduce(shrinker)
-        further = reduce_other_causes(shrinker, result, reducer) if plan.all else []
+        further = reduce_other_causes(shrinker, repro, reducer) if plan.all else []
         reducer.discard_after(1 + len(further))
         others = _write_other_failures(shrinker.others, further, folder)
         result = replace(result, bytes_before=opened.size, further=further, other_failures=others)

@@ -31,8 +31,10 @@ class Reduction:
     bundle: Path
     archive: Path
     failure: str
+    """How the bundle's model fails, on one line."""
     signature: Signature
     culprits: Sequence[Culprit]
+    """The nodes to blame. It is empty unless the result is minimal."""
     nodes_before: int
     nodes_after: int
     bytes_before: int
@@ -52,9 +54,16 @@ class Reduction:
     """With `all`, one for each other distinct failure in the model."""
     explanation: Explanation = Explanation()  # noqa: RUF009
     places: Sequence[Occurrence] = ()
-    """Where the pattern occurs in the original. The first is where the bundle's model came from."""
+    """Where the pattern occurs in the original. The first is where the bundle's model came from.
+
+    It is empty unless the result is minimal.
+    """
     workaround: WorkaroundSearch | None = None
     """None if none was looked for."""
+    reason: str = ""
+    """The innermost cause of the bundle's failure, in the toolchain's own words. Empty if it gave none."""
+    original_failure: str = ""
+    """How the original fails, if that differs from `failure` in more than names and numbers."""
 
     @property
     def model(self) -> Path:

@@ -8,6 +8,7 @@ from bisect_nn.bundle.folder import OutputFolder
 from bisect_nn.bundle.repro import Repro
 from bisect_nn.bundle.write import write_bundle
 from bisect_nn.errors import InputError, NnbisectError
+from bisect_nn.failure import Outcome
 from bisect_nn.failure.redact import Redactor
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.edit.control_flow import original_name
@@ -77,14 +78,16 @@ class CauseReducer:
         report = write_bundle(folder, name, repro, toolchain, budget.runs, self._redact, self._plan.include)
         private.write_name_map(folder, f"names{suffix}.json", repro.model)
         private.write_experiments(folder, f"experiments{suffix}", repro.experiment_models)
-        places = [site.described(repro.original) for site in repro.sites]
+        places = [site.described(repro.original) for site in repro.sites if site.listed and repro.minimal]
         private.write_places(folder, f"places{suffix}.txt", places)
+        original = oracle.target.original
+        differs = repro.outcome.signature and repro.outcome.signature.cause != original.signature.cause
         return Reduction(
             bundle=folder.path / name,
             archive=folder.path / f"{name}.zip",
-            failure=oracle.target.original.outcome.summary,
+            failure=repro.outcome.summary,
             signature=report.failure.signature,
-            culprits=_culprits(repro.model),
+            culprits=_culprits(repro.model) if repro.minimal else [],
             nodes_before=repro.original.node_count,
             nodes_after=repro.model.node_count,
             bytes_before=repro.original.byte_size,
@@ -97,7 +100,13 @@ class CauseReducer:
             warnings=repro.warnings,
             runs=budget.runs,
             seconds=budget.elapsed,
+            reason=repro.outcome.reason,
+            original_failure=_with_reason(original.outcome) if differs else "",
         )
+
+
+def _with_reason(outcome: Outcome) -> str:
+    return outcome.summary if outcome.reason in outcome.summary else f"{outcome.summary}: {outcome.reason}"
 
 
 def _culprits(model: Candidate) -> list[Culprit]:

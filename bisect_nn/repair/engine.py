@@ -19,13 +19,13 @@ from bisect_nn.repair.verify import Verification, Verifier, same_outputs
 from bisect_nn.search import minimise, one_by_one
 
 # Cached tries count against both limits too, so that a resumed run makes the very same ones.
-FULL_TRIES, SCREENS = 6, 16
+TRIES, FULL_TRIES = 10, 6
 # No strategy may use up the tries of those after it.
-_FULL_TRIES_OF_A_STRATEGY = 4
+_TRIES_OF_A_LATER_STRATEGY = 2
 
 
 class OutOfTries(Exception):
-    """The whole model has been run as often as it may."""
+    """The search has made as many tries as it may."""
 
 
 @dataclass(frozen=True)
@@ -51,45 +51,59 @@ class Engine:
         self._places = [site.place for site in repro.sites if site.verdict is not Verdict.PASSES]
         self._known = [site.place for site in repro.sites if site.verdict is Verdict.SAME]
         self._verifier = Verifier(oracle)
-        self._full_tries, self._screens = FULL_TRIES, SCREENS
+        self._tries, self._full_tries, self._kept_back = TRIES, FULL_TRIES, 0
         self.found: tuple[Applied, Verification] | None = None
         self.tried: list[Attempt] = []
 
     def run(self) -> None:
-        """Raises BudgetSpent or OutOfTries."""
+        """Raises BudgetSpent, or OutOfTries if it ends with a remedy untried."""
+        plans = [plan for strategy in STRATEGIES if (plan := list(strategy(self._case)))]
         groups: set[object] = set()
-        for strategy in STRATEGIES:
-            floor = self._full_tries - _FULL_TRIES_OF_A_STRATEGY
-            self._screens = max(self._screens, 2)
-            for remedy in strategy(self._case):
-                if self._full_tries <= floor or self._screens <= 0:
-                    break
-                if remedy.group in groups or not self._promising(remedy):
-                    continue
-                groups |= {remedy.group} - {None}
-                self._try_in_full(remedy)
-                if self.found:
-                    return
-
-    def _promising(self, remedy: Remedy) -> bool:
-        if self._full_tries <= 0:
+        untried = False
+        for number, plan in enumerate(plans, 1):
+            self._kept_back = _TRIES_OF_A_LATER_STRATEGY * (len(plans) - number)
+            try:
+                for remedy in (remedy for remedy in plan if remedy.group not in groups):
+                    self._try(remedy, groups)
+                    if self.found:
+                        return
+            except OutOfTries:
+                untried = True
+        if untried:
             raise OutOfTries
-        if not remedy.screen:
-            return True
+
+    def _spend(self, whole: bool) -> None:
+        """Count one try. A screening is of use only if a try of the whole model can follow it."""
+        if self._tries - self._kept_back < (1 if whole else 2) or not self._full_tries:
+            raise OutOfTries
+        self._tries -= 1
+        self._full_tries -= whole
+
+    def _try(self, remedy: Remedy, groups: set[object]) -> None:
+        """Shrinking can give the small model a second fault, so only the same failure rules a remedy out."""
+        if remedy.screen:
+            if (screened := self._screen(remedy)) is None:
+                return
+            if screened.same_failure or screened.refused:
+                self.tried.append(Attempt(remedy.text, f"the reduced model {screened.text}"))
+                return
+            if screened.holds:
+                groups |= {remedy.group} - {None}
+        self._try_in_full(remedy)
+
+    def _screen(self, remedy: Remedy) -> Verification | None:
+        """Run the reduced model with the remedy. None if the remedy does not fit it."""
         small, model = self._small, self._small
         if remedy.patch:
             patch = Patch(small, small)
             remedy.patch(patch, {at: at for at in small.index.units})
             if (built := patch.finish()) is None:
-                return False
+                return None
             model = (small.annotated and frozen(built, annotate=True)) or built
-        self._screens -= 1
-        verification = self._verifier.run(
+        self._spend(whole=False)
+        return self._verifier.run(
             model, remedy.options(self._places[:1]) if remedy.options else {}, whole=False
         )
-        if not verification.holds:
-            self.tried.append(Attempt(remedy.text, f"the reduced model {verification.text}"))
-        return verification.holds
 
     def _try_in_full(self, remedy: Remedy) -> None:
         places = self._known if remedy.sparing else self._places
@@ -100,6 +114,7 @@ class Engine:
         if not verification.holds:
             self.tried.append(Attempt(remedy.text, verification.text))
         elif remedy.sparing and len(places) > len(self._known):
+            self._kept_back = 0  # No later strategy will be tried.
             extra = [place for place in places if place not in self._known]
 
             def suffices(some: list[Place]) -> bool:
@@ -109,14 +124,12 @@ class Engine:
                 minimise(extra, one_by_one(suffices))
 
     def _verify(self, remedy: Remedy, places: Sequence[Place]) -> Verification:
-        if self._full_tries <= 0:
-            raise OutOfTries
         if (applied := self._apply(remedy, places)) is None:
             return Verification(False, "it does not fit the original model")
         outputs = same_outputs(self._original, applied.model) if applied.patched else None
         if outputs and not outputs.holds:
             return outputs
-        self._full_tries -= 1
+        self._spend(whole=True)
         ran = self._verifier.run(applied.model, applied.options, whole=True)
         text = f"the whole model {ran.text}" + (f"; {outputs.text}" if outputs and ran.holds else "")
         verification = Verification(ran.holds, text, ran.same_failure, ran.offloaded)

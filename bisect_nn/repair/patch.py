@@ -19,7 +19,7 @@ class Patch:
     """A set of changes to `model`. `like` is the same graph in the form that has reference values."""
 
     def __init__(self, model: Candidate, like: Candidate) -> None:
-        self.edit, self._like = Edit(model), like
+        self.edit, self.like = Edit(model), like
         self.index = model.index
         self.opset = next((e.version for e in model.proto.opset_import if e.domain in ("", "ai.onnx")), 1)
         self.touched: list[str] = []
@@ -33,7 +33,7 @@ class Patch:
 
     def value(self, name: str) -> Value | None:
         """A tensor's type and shape. Its data may not be loaded."""
-        datum = self._like.reference.describe(name)
+        datum = self.like.reference.describe(name)
         return datum if isinstance(datum, Value) else None
 
     def constant(self, content: Any, dtype: Any) -> str:
@@ -87,5 +87,5 @@ class Patch:
                 for at in {*self._before, *self._after}
             }
         )
-        model = Candidate(edit.proto, self._like.samples, source.workspace, renaming=source.renaming)
+        model = Candidate(edit.proto, self.like.samples, source.workspace, renaming=source.renaming)
         return model if source.validity is Validity.REJECTED or model.validity >= source.validity else None

@@ -32,7 +32,7 @@ class Remedy:
     sparing: bool = False
     """True if each place has a cost, so that the remedy should be applied to as few as possible."""
     screen: bool = True
-    """Whether a run of the reduced model can rule the remedy out."""
+    """Whether a run of the reduced model can rule the remedy out, by failing as before."""
     group: object = None
     """Remedies of one group have the same effect.
 

@@ -16,7 +16,7 @@ class Workaround:
     """A remedy with which the whole model passed."""
 
     kind: str
-    """`output`, `deny list`, `option`, `no-op` or `rewrite`."""
+    """`declared shape`, `output`, `deny list`, `option`, `no-op` or `rewrite`."""
     change: str
     cost: str
     checked: str

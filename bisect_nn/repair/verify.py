@@ -21,6 +21,8 @@ class Verification:
     text: str
     same_failure: bool = False
     offloaded: tuple[int, int] | None = None
+    refused: bool = False
+    """True if the backend does not take the options, whatever the model."""
 
 
 def same_outputs(original: Candidate, patched: Candidate) -> Verification:
@@ -70,7 +72,7 @@ class Verifier:
                             False, "still fails" if same else f"{verb}: {outcome.summary}", same
                         )
         except InputError as error:
-            return Verification(False, f"is refused by the backend: {error}")
+            return Verification(False, f"is refused by the backend: {error}", refused=True)
         text = f"passes on {seen.version or 'the toolchain'}"
         text += f" ({counted(target.repeats, 'run')})" if target.repeats > 1 else ""
         if compared.status is Status.FAIL:

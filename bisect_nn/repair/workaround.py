@@ -15,7 +15,7 @@ from bisect_nn.graph.printing import printable
 from bisect_nn.oracle.budget import BudgetSpent
 from bisect_nn.oracle.oracle import Oracle
 from bisect_nn.oracle.target import Failing
-from bisect_nn.repair.engine import FULL_TRIES, Applied, Engine, OutOfTries
+from bisect_nn.repair.engine import FULL_TRIES, TRIES, Applied, Engine, OutOfTries
 from bisect_nn.repair.result import Workaround, WorkaroundSearch
 from bisect_nn.repair.verify import Verification
 from bisect_nn.text.progress import for_terminal
@@ -41,7 +41,7 @@ def find_workaround(
     except BudgetSpent:
         stopped = "the budget ran out"
     except OutOfTries:
-        stopped = f"the whole model was tried {FULL_TRIES} times, which is the limit"
+        stopped = f"remedies are left untried, as the limit is {TRIES} tries, {FULL_TRIES} of them on the whole model"
     except NnbisectError as error:  # The bundle is written, and a lost device must not hide that.
         stopped = str(error)
     place, found = folder.path / WORKAROUND, None

@@ -1,46 +1,25 @@
-"""Run experiments on the reduced model within an allowance, and keep the record."""
+"""Run experiments on the reduced model, and keep the record."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 
-from bisect_nn.bundle.explanation import Experiment, Topic
+from bisect_nn.bundle.explanation import Experiment
 from bisect_nn.failure import Verdict
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.oracle.budget import BudgetSpent
 from bisect_nn.oracle.oracle import Oracle
-
-_RUNS, _LEAST_EXPERIMENTS = 22, 3
-
-
-@dataclass(frozen=True)
-class Variation:
-    """The reduced model with something changed."""
-
-    topic: Topic
-    text: str
-    model: Candidate | None
-    """None if the change makes no valid model, and so cannot be tried."""
-    removal: bool = False
-    """True if it takes something away, and False if it puts one value in place of another."""
-    node: int | None = None
-    """The position of the node that it takes away."""
-    several: bool = False
-    """True if it changes several things at once."""
+from bisect_nn.reduction.explain.allowance import Allowance, strict_verdict
+from bisect_nn.reduction.explain.variation import Variation
 
 
 class Experiments:
-    """Runs a limited number of experiments.
+    """Runs only variations whose model differs from the reduced one as their text says."""
 
-    Cached ones count too, so that a resumed run makes the very same ones.
-    """
-
-    def __init__(self, oracle: Oracle, model: Candidate, redact: Callable[[str], str]) -> None:
+    def __init__(
+        self, oracle: Oracle, model: Candidate, allowance: Allowance, redact: Callable[[str], str]
+    ) -> None:
         self.model = model
         self.record: list[tuple[Variation, Experiment]] = []
-        self.cut_short = False
-        self._oracle, self._redact = oracle, redact
-        self._left = max(_RUNS // oracle.target.repeats, _LEAST_EXPERIMENTS)
-        self._spent = False
+        self._oracle, self._allowance, self._redact = oracle, allowance, redact
 
     def run(
         self, variations: Iterable[Variation], most: int, free: bool = False
@@ -54,22 +33,20 @@ class Experiments:
         return done
 
     def run_unrecorded(self, model: Candidate | None) -> Verdict | None:
-        """Run a model that is not scrubbed, and so must stay out of the record."""
-        if model is None or self._spent or self._left < 1:
+        """Run a model that must stay out of the record, such as one that is not scrubbed."""
+        if model is None or not self._allowance.take():
             return None
-        self._left -= 1
         return next((verdict for verdict, _ in self._judge([model])), None)
 
     def _affordable(self, variations: Iterable[Variation], most: int, free: bool) -> list[Variation]:
         chosen: list[Variation] = []
-        for variation in () if self._spent else variations:
-            if variation.model is None:
+        for proposed in () if self._allowance.budget_spent else variations:
+            if (variation := proposed.checked(self.model)) is None:
                 continue
-            cost = 0 if free or variation.model.digest == self.model.digest else 1
-            if len(chosen) == most or cost > self._left:
-                self.cut_short = True
+            known = free or variation.model is self.model
+            if len(chosen) == most or not (known or self._allowance.take()):
+                self._allowance.cut_short = True
                 break
-            self._left -= cost
             chosen.append(variation)
         return chosen
 
@@ -78,8 +55,8 @@ class Experiments:
         try:
             for judged in self._oracle.judge(models, lambda model: model):
                 assert judged.outcome is not None
-                detail = "" if judged.verdict.is_resolved else self._redact(judged.outcome.summary)
-                results.append((judged.verdict, detail))
+                verdict = strict_verdict(judged.verdict, judged.outcome)
+                results.append((verdict, "" if verdict.is_resolved else self._redact(judged.outcome.summary)))
         except BudgetSpent:
-            self._spent = self.cut_short = True
+            self._allowance.end()
         return results

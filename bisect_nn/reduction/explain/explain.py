@@ -1,4 +1,4 @@
-"""Run the experiments. The most informative come first, since the budget may run out."""
+"""Confirm the blame and run the experiments. The most informative come first, since the runs may run out."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -7,11 +7,16 @@ from bisect_nn.bundle.explanation import Explanation, Topic
 from bisect_nn.bundle.repro import Repro
 from bisect_nn.failure import Verdict
 from bisect_nn.oracle.oracle import Oracle
-from bisect_nn.reduction.explain import contents, structure
+from bisect_nn.reduction.explain import contents, declarations, operators, structure
+from bisect_nn.reduction.explain.allowance import Allowance
+from bisect_nn.reduction.explain.confirmation import confirm, not_confirmed
 from bisect_nn.reduction.explain.experiments import Experiments
 from bisect_nn.reduction.explain.occurrences import find_sites
 from bisect_nn.reduction.explain.other_toolchains import OtherToolchains
 from bisect_nn.reduction.explain.sizes import SizeExperiments
+
+_NOT_MINIMAL = not_confirmed("the result is not minimal, so no node is blamed")
+_TURNED_OFF = not_confirmed("--no-explain turned that run off")
 
 
 def explain(
@@ -24,37 +29,64 @@ def explain(
         oracle.session.progress.step("explain", model.node_count)
     elsewhere.also(also)
     if not experiment:
-        sites = find_sites(model, repro.original, (), None)
-        return replace(repro, explanation=Explanation(elsewhere=elsewhere.found), sites=sites)
+        text = (_TURNED_OFF if repro.minimal else _NOT_MINIMAL).text
+        sites = find_sites(model, repro.original, form_suffices=not repro.kept)
+        return replace(
+            repro, explanation=Explanation(elsewhere=elsewhere.found, confirmation=text), sites=sites
+        )
 
-    experiments = Experiments(oracle, model, redact)
+    allowance = Allowance(oracle.target.repeats)
+    blame = confirm(oracle, model, repro.original, allowance) if repro.minimal else _NOT_MINIMAL
+    experiments = Experiments(oracle, model, allowance, redact)
     sizes = SizeExperiments(experiments)
     experiments.run(structure.nodes(model), most=20 if repro.minimal else 5, free=repro.minimal)
     experiments.run(contents.names(model), most=1)
-    elsewhere.onnxruntime()
-    sizes.step_down()
+    elsewhere.onnxruntime(allowance)
+    experiments.run(declarations.declared_shapes(model), most=4)
+    values_matter = any(
+        verdict is Verdict.PASSES for _, verdict in experiments.run(contents.values(model), most=2)
+    )
+    sizes.step_down(values_matter)
     experiments.run(structure.outputs(model), most=3)
     experiments.run(structure.attributes(model), most=8)
     experiments.run(structure.operands(model), most=3)
-    experiments.run(contents.values(model), most=2)
-    experiments.run(contents.dtypes(model), most=3)
+    experiments.run(contents.dtypes(model), most=2)
+    experiments.run(operators.opsets(model), most=1)
     sizes.step_up()
-    sites = find_sites(model, repro.original, sizes.capped, experiments)
+    sites = find_sites(
+        model,
+        repro.original,
+        form_suffices=not (repro.kept or values_matter),
+        capped=sizes.capped,
+        experiments=experiments if repro.minimal else None,
+        look_alikes_pass=blame.look_alikes_pass,
+    )
+    experiments.run(operators.trivial_ops(model), most=4)
+    experiments.run(contents.settings(model), most=2)
+    experiments.run(declarations.dynamic_shapes(model), most=1)
 
+    found = Explanation(
+        limits=sizes.limits,
+        elsewhere=elsewhere.found,
+        cut_short=allowance.cut_short,
+        confirmation=blame.text,
+        confirmed=blame.confirmed,
+    )
+    return _with_record(replace(repro, explanation=found, sites=sites), experiments)
+
+
+def _with_record(repro: Repro, experiments: Experiments) -> Repro:
     order = list(Topic)
-    passed = [variation for variation, done in experiments.record if done.result is Verdict.PASSES]
-    nearest = min(passed, key=lambda one: (one.several, order.index(one.topic)), default=None)
     record = sorted(
         experiments.record, key=lambda one: (one[0].topic is not Topic.NODE, order.index(one[0].topic))
     )
+    passed = [variation for variation, done in record if done.result is Verdict.PASSES]
+    nearest = min(passed, key=lambda one: (one.several, order.index(one.topic)), default=None)
     listed = [done for _, done in record]
     return replace(
         repro,
-        explanation=Explanation(
-            listed, sizes.limits, elsewhere.found, nearest.text if nearest else "", experiments.cut_short
-        ),
+        explanation=replace(repro.explanation, experiments=listed, passing=nearest.text if nearest else ""),
         passing=nearest.model if nearest else None,
         needed_nodes=[one.node for one in passed if one.node is not None],
-        sites=sites,
         experiment_models=[variation.model for variation, _ in record if variation.model],
     )

@@ -53,4 +53,5 @@ def unexplained(summary: Summary) -> list[CellSummary]:
 
 def shrinkage(cause: CauseSummary) -> str:
     ops = ", ".join(cause.op_types[:_OPS_SHOWN]) + (", ..." if len(cause.op_types) > _OPS_SHOWN else "")
-    return f"{ops} ({cause.source_nodes:,} -> {counted(cause.nodes or 0, 'node')})"
+    sizes = f"{cause.source_nodes:,} -> {counted(cause.nodes or 0, 'node')}"
+    return f"{ops} ({sizes})" if ops else sizes

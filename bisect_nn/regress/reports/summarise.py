@@ -151,6 +151,8 @@ def _cause(cause: Cause, cells: Sequence[CellSummary], found: NightResults, corp
     repro = corpus.repro(cause)
     page = "report.html" if repro and (repro.path / "report.html").exists() else "report.md"
     assert cause.failure.signature is not None
+    # An earlier release stored the nodes of a search that stopped early as its culprits.
+    culprits = cause.culprits if cause.minimal else ()
     return CauseSummary(
         cause.id,
         cause.toolchain,
@@ -164,8 +166,8 @@ def _cause(cause: Cause, cells: Sequence[CellSummary], found: NightResults, corp
         cause.source,
         cause.source_nodes,
         cause.nodes if repro else None,
-        [op for op, _ in cause.culprits],
-        [name for _, name in cause.culprits],
+        [op for op, _ in culprits],
+        [name for _, name in culprits],
         list(_notes(cause, replay, repro is not None, came_back)),
     )
 
@@ -180,7 +182,7 @@ def _notes(cause: Cause, replay: RunRecord | None, has_repro: bool, came_back: b
     if came_back:
         yield "it had been fixed, and fails again"
     if not cause.minimal:
-        yield "the reduction stopped early, so the repro may not be the smallest"
+        yield "the reduction stopped early, so the repro may not be the smallest and no node is blamed"
     if cause.replay is None:
         yield "the repro has not failed under the suite's own settings, so only the models can show a fix"
     elif replay and not replay.decided:

@@ -5,6 +5,7 @@ a case, and runs nothing. Those that aim at the cause come before those that cha
 compiled or computed.
 """
 
+from bisect_nn.repair.remedies.declared_shapes import drop_value_info
 from bisect_nn.repair.remedies.deny_lists import deny_lists
 from bisect_nn.repair.remedies.no_ops import insert_no_ops
 from bisect_nn.repair.remedies.op_rewrites import rewrites
@@ -12,4 +13,11 @@ from bisect_nn.repair.remedies.options import option_ladders
 from bisect_nn.repair.remedies.shared_outputs import shared_outputs
 from bisect_nn.repair.remedy import Strategy
 
-STRATEGIES: list[Strategy] = [shared_outputs, deny_lists, option_ladders, insert_no_ops, rewrites]
+STRATEGIES: list[Strategy] = [
+    drop_value_info,
+    shared_outputs,
+    deny_lists,
+    option_ladders,
+    insert_no_ops,
+    rewrites,
+]
