@@ -7,11 +7,11 @@ from functools import cached_property
 from pathlib import Path
 
 import onnx
-from onnx import ModelProto
+from onnx import ModelProto, TypeProto
 
 from bisect_nn.graph.io.save import Layout
 from bisect_nn.graph.ir import walk
-from bisect_nn.graph.ir.constants import constant_stub
+from bisect_nn.graph.ir.constants import constant_stub, sparse_as_nodes
 from bisect_nn.graph.ir.index import RANDOM_OPS, Index
 from bisect_nn.graph.ir.renaming import Renaming
 from bisect_nn.graph.ir.values import Sample, Value, flatten
@@ -102,10 +102,12 @@ class Candidate:
     @cached_property
     def check(self) -> tuple[Validity, str]:
         """The verdict of onnx.checker, and its complaint if it has one."""
-        complaint = ""
+        complaint, dense = "", sparse_as_nodes(self.proto)
         for validity in (Validity.VALID, Validity.WELL_FORMED):
             try:
-                onnx.checker.check_model(self.skeleton, full_check=validity is Validity.VALID)
+                onnx.checker.check_model(self.skeleton, full_check=validity is Validity.VALID and not dense)
+                if dense and validity is Validity.VALID:
+                    onnx.checker.check_model(dense.SerializeToString(), full_check=True)
             except Exception as error:  # onnx raises several unrelated types.
                 complaint = " ".join(str(error).split())
             else:
@@ -134,6 +136,12 @@ class Candidate:
     def dynamic_axes(self) -> DynamicAxes:
         references = [self.reference_for(at) for at in range(len(self.samples))]
         return DynamicAxes(self.proto, self.index, references, self.workspace)
+
+    def end_type(self, name: str, is_input: bool) -> TypeProto | None:
+        """How to declare a tensor that becomes an input or an output, in agreement with the rest."""
+        if self.annotated:
+            return self.reference.type(name)
+        return self.dynamic_axes.as_input(name) if is_input else self.dynamic_axes.as_output(name)
 
     def unrunnable(self) -> dict[int, str]:
         """The nodes that the reference could not run, with the reason."""

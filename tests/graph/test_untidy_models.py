@@ -142,7 +142,6 @@ INVALID = {
     "unsorted": changed(lambda model: model.graph.node.reverse()),
     "stale shape": stale("c", TensorProto.FLOAT, [7, 7, 7]),
     "stale type": stale("m", TensorProto.INT64, [1, 4]),
-    "sparse initializer": changed(make_sparse),
     "unknown op": network("m = NoSuchOp(b)"),
     "unknown attribute": network("m = Abs<exporter_note = 1>(b)"),
     "domain not imported": network("m = vendor.Fused(b)"),
@@ -182,6 +181,19 @@ def test_a_model_that_the_checker_rejects_is_reduced_and_called_invalid(tmp_path
     assert sorted(ops(onnx.load(result.model))) == ["Mul", "Softplus"]
     assert any("onnx.checker rejects" in note for note in result.notes)
     assert "rejects it" in (result.bundle / "report.md").read_text()
+
+
+def test_a_model_with_a_sparse_initializer_is_valid(tmp_path):
+    result = bisect_nn.reduce(changed(make_sparse), FAULT, output=tmp_path, **QUICK)
+    assert sorted(ops(onnx.load(result.model))) == ["Mul", "Softplus"]
+    assert not any("rejects" in note for note in result.notes)
+    assert "rejects it" not in (result.bundle / "report.md").read_text()
+
+
+def test_a_sparse_initializer_of_the_wrong_shape_is_still_invalid(tmp_path):
+    model = changed(make_sparse)
+    model.graph.sparse_initializer[0].dims[:] = [7]
+    assert any("rejects" in note for note in bisect_nn.reduce(model, FAULT, output=tmp_path, **QUICK).notes)
 
 
 def test_the_names_to_blame_are_the_originals(tmp_path):

@@ -1,5 +1,8 @@
 """Nodes that hold a subgraph (If, Loop, Scan and calls of local functions), and how to lift the subgraph out."""
 
+from collections import Counter
+from collections.abc import Iterable
+
 import numpy as np
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, helper
 
@@ -7,6 +10,7 @@ from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.edit.editing import Edit, retain
 from bisect_nn.graph.ir import walk
 from bisect_nn.graph.ir.index import Index
+from bisect_nn.graph.ir.renaming import Renaming
 from bisect_nn.graph.ir.types import type_of
 from bisect_nn.graph.ir.values import Datum, Value
 
@@ -14,8 +18,8 @@ LIFTED = "lifted/"
 
 
 def original_name(name: str) -> str:
-    """The name that a tensor had before it was lifted out of a subgraph."""
-    return name.replace(LIFTED, "")
+    """`Renaming.backwards` already gives a lifted tensor its own name, so this has nothing left to undo."""
+    return name
 
 
 def called_function(model: ModelProto, node: NodeProto) -> FunctionProto | None:
@@ -36,6 +40,28 @@ def subgraphs_of(model: ModelProto, node: NodeProto) -> list[GraphProto]:
     )
 
 
+def lifted_names(edit: Edit, names: Iterable[str], leaving: Iterable[GraphProto]) -> dict[str, str]:
+    """What to call tensors that move out of the subgraphs in `leaving`. A name stays unless another graph has it."""
+    uses = Counter(name for graph in walk.all_graphs(edit.proto) for name in set(walk.defined_in(graph)))
+    uses.subtract(name for graph in leaving for name in set(walk.defined_in(graph)))
+    new = {name: edit.fresh_name(LIFTED + name) if uses[name] > 0 else name for name in names}
+    edit.record_renaming(Renaming(lifted={now: was for was, now in new.items() if now != was}))
+    return new
+
+
+def taken_branch(candidate: Candidate, at: int) -> int | None:
+    """Which body of this node the first sample runs, if it is an If."""
+    node = candidate.index.nodes[at]
+    if node.op_type != "If" or not walk.is_standard(node) or not node.input:
+        return None
+    condition = candidate.reference.values(node.input[:1])[node.input[0]]
+    if not isinstance(condition, Value) or condition.size != 1:
+        return None
+    wanted = "then_branch" if condition.array().item() else "else_branch"
+    names = [entry.name for entry in node.attribute if entry.HasField("g")]
+    return names.index(wanted) if wanted in names else None
+
+
 class Lift:
     """Replaces a control-flow node by a branch, the function that it calls, or a loop's first iteration."""
 
@@ -44,8 +70,9 @@ class Lift:
         self._has_a_turn = True
         self._parent = parent = candidate.index.nodes[at]
         body = GraphProto.FromString(subgraphs_of(candidate.proto, parent)[which].SerializeToString())
-        taken = candidate.names()
-        self.names = {n: edit.fresh_name(LIFTED + n) if n in taken else n for n in walk.defined_in(body)}
+        formal = Index(body).inputs
+        own = [name for name in walk.defined_in(body) if name not in formal]
+        self.names = lifted_names(edit, own, walk.bodies(parent))
         """What each of the body's tensors is called once lifted."""
         self.names.update(self._bind_inputs(body))
         walk.rename_tensors(body, self.names)
@@ -59,8 +86,11 @@ class Lift:
         edit.graph.sparse_initializer.extend(body.sparse_initializer)
         if edit.proto.ir_version < 4:
             edit.graph.input.extend(value for value in body.input if value.name in Index(body).initializers)
+        made = {name for node in body.node for name in node.output}
+        edit.graph.value_info.extend(value for value in body.value_info if value.name in made)
         edit.replace_nodes({at: list(body.node)})
         self._bind_outputs(body)
+        self._drop_unread()
 
     def finish(self) -> Candidate | None:
         # A branch that this sample does not take may well not run on it.
@@ -92,15 +122,26 @@ class Lift:
         edit.rewire(sources)
         index = Index(edit.graph)
         made = [name for name in results if name in index.producer and name not in index.constants]
-        wanted = {sources[value.name] for value in edit.graph.output if value.name in sources}
+        wanted = {sources[value.name]: value.type for value in edit.graph.output if value.name in sources}
         retain(edit.graph.output, lambda value: value.name not in sources)
         for name in dict.fromkeys(made):
-            if name not in index.outputs and (name in wanted or name not in index.consumers):
+            if name in index.outputs:
+                continue
+            if name in wanted and parent.op_type not in ("Loop", "Scan"):
+                edit.graph.output.append(helper.make_value_info(name, wanted[name]))
+            elif name in wanted or name not in index.consumers:
                 edit.add_output(name)
-        # A tensor that only the removed node read, such as the condition, would now be dead code.
-        for name in walk.reads(parent):
-            if name in index.producer and not {name} & {*index.consumers, *index.constants, *index.outputs}:
-                edit.add_output(name)
+
+    def _drop_unread(self) -> None:
+        """Remove the nodes that worked only for what is gone, such as those that computed the condition."""
+        index, were_read = Index(self._edit.graph), self._edit.source.index.consumers
+        dead: set[int] = set()
+        for at in reversed(index.units):
+            names = index.writes[at]
+            needed = any(name in index.outputs for name in names) or not dead.issuperset(index.children(at))
+            if not needed and any(name in were_read for name in names):
+                dead.add(at)
+        self._edit.replace_nodes({at: [] for at in dead})
 
 
 def values_in_samples(candidate: Candidate, name: str) -> list[Datum]:

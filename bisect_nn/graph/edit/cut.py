@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
-from onnx import GraphProto, ModelProto, TypeProto, helper
+from onnx import GraphProto, ModelProto, helper
 
 from bisect_nn.graph.candidate import Candidate, Validity
 from bisect_nn.graph.edit.editing import with_one_shape
@@ -14,7 +14,7 @@ from bisect_nn.graph.ir.values import Datum, Folded, Value
 
 # A folded tensor may take this many bytes, or this many times those of the constants that it is made from, as
 # when 4-bit weights are dequantized.
-_FOLDED_BYTES, _FOLDED_GROWTH = 1 << 20, 8
+MAX_FOLDED_BYTES, _FOLDED_GROWTH = 1 << 20, 8
 
 
 def cut(
@@ -101,7 +101,7 @@ def _folds(source: Candidate, name: str) -> bool:
 
 def _bloats(source: Candidate, name: str) -> bool:
     index, describe = source.index, source.reference.describe
-    if not isinstance(value := describe(name), Value) or value.nbytes <= _FOLDED_BYTES:
+    if not isinstance(value := describe(name), Value) or value.nbytes <= MAX_FOLDED_BYTES:
         return False
     made_from = {read for at in index.folding(name) for read in index.reads[at]} & index.constants
     return value.nbytes > _FOLDED_GROWTH * sum(
@@ -120,21 +120,15 @@ def _add_ends(
             graph.initializer.append(source.workspace.weights.tensor(name, datum))
             if proto.ir_version < 4:
                 graph.input.append(helper.make_value_info(name, type_of(datum)))
-        elif declared := _end_type(source, name, is_input=True):
+        elif declared := source.end_type(name, is_input=True):
             graph.input.append(helper.make_value_info(name, declared))
         else:
             return False
     for name in sinks:
-        if (declared := _end_type(source, name, is_input=False)) is None:
+        if (declared := source.end_type(name, is_input=False)) is None:
             return False
         graph.output.append(helper.make_value_info(name, declared))
     return True
-
-
-def _end_type(source: Candidate, name: str, is_input: bool) -> TypeProto | None:
-    if source.annotated:
-        return source.reference.type(name)
-    return source.dynamic_axes.as_input(name) if is_input else source.dynamic_axes.as_output(name)
 
 
 def _fed_values(source: Candidate, sample: int, names: list[str]) -> dict[str, Datum]:

@@ -46,7 +46,10 @@ class Edit:
 
     def fresh_name(self, stem: str) -> str:
         if self._taken is None:
-            self._taken = self.source.names()
+            local = (
+                name for f in self.proto.functions for node in walk.nested(f.node) for name in node.output
+            )
+            self._taken = {*self.source.names(), *local, *(n for f in self.proto.functions for n in f.input)}
         names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(1)))
         name = next(name for name in names if name not in self._taken)
         self._taken.add(name)
@@ -148,7 +151,7 @@ class Edit:
         self, samples: tuple[Sample, ...], references: dict[int, Reference], known: set[str]
     ) -> None:
         graph, source = self.graph, self.source
-        draft = Candidate(self.proto, samples, source.workspace, known_references=references)
+        draft = Candidate(self.proto, samples, source.workspace, self.annotated, known_references=references)
         index, real = draft.index, draft.reference.describe
         old_name = {new: old for old, new in self._renamed.tensors.items()}
 
@@ -156,8 +159,7 @@ class Edit:
             return source.reference.describe(old_name.get(name, name))
 
         def anew(name: str) -> TypeProto | None:
-            axes = draft.dynamic_axes
-            return axes.as_input(name) if name in index.inputs else axes.as_output(name)
+            return draft.end_type(name, name in index.inputs)
 
         # A declaration goes with its tensor, or when the edit makes that an input or an output.
         ends = {value.name for value in (*graph.input, *graph.output)}

@@ -1,8 +1,9 @@
 """Constants, whether they are initializers, sparse initializers or `Constant` nodes."""
 
 import numpy as np
-from onnx import AttributeProto, SparseTensorProto, TensorProto, helper, numpy_helper
+from onnx import AttributeProto, ModelProto, SparseTensorProto, TensorProto, helper, numpy_helper
 
+from bisect_nn.graph.ir import walk
 from bisect_nn.graph.ir.index import Index
 from bisect_nn.graph.ir.values import Array, Value
 from bisect_nn.graph.ir.weights import Weights
@@ -68,6 +69,24 @@ def constant_stub(index: Index, name: str) -> Value | None:
 def constant_value(index: Index, name: str, weights: Weights) -> Value | None:
     holder = holder_of(index, name)
     return None if holder is None else Value.of(read(holder, weights))
+
+
+def sparse_as_nodes(model: ModelProto) -> ModelProto | None:
+    """A copy with `Constant` nodes in place of its sparse initializers, or None if it has none.
+
+    To an op both are dense tensors, but onnx's inference gives the initializer a type that no op takes.
+    """
+    if not any(graph.sparse_initializer for graph in walk.all_graphs(model)):
+        return None
+    copy = ModelProto.FromString(model.SerializeToString())
+    for graph in list(walk.all_graphs(copy)):
+        for sparse in graph.sparse_initializer:
+            if all(value.name != sparse.values.name for value in graph.input):
+                graph.node.insert(
+                    0, helper.make_node("Constant", [], [sparse.values.name], sparse_value=sparse)
+                )
+        del graph.sparse_initializer[:]
+    return copy
 
 
 def _listed(entry: AttributeProto) -> Array:

@@ -12,16 +12,26 @@ class Renaming:
     nodes: Mapping[str, str] = field(default_factory=dict)
     others: Mapping[str, str] = field(default_factory=dict)
     """The names of graphs, dimensions, functions, custom ops and their domains."""
+    lifted: Mapping[str, str] = field(default_factory=dict)
+    """The original name of each tensor that needed another to leave its subgraph.
+
+    This one maps from the present names, since several subgraphs may have used the same name.
+    """
 
     def backwards(self) -> "Renaming":
         """The inverse mapping, from the present names to the original's."""
         tables = self.tensors, self.nodes, self.others
-        return Renaming(*({new: old for old, new in table.items()} for table in tables))
+        tensors, nodes, others = ({new: old for old, new in table.items()} for table in tables)
+        return Renaming({**tensors, **self.lifted}, nodes, others)
 
     def then(self, later: "Renaming") -> "Renaming":
         """This renaming followed by another."""
         pairs = (self.tensors, later.tensors), (self.nodes, later.nodes), (self.others, later.others)
-        return Renaming(*(_composed(first, second) for first, second in pairs))
+        back = self.backwards().tensors
+        lifted = {later.tensors.get(name, name): old for name, old in self.lifted.items()}
+        lifted.update({name: back.get(old, old) for name, old in later.lifted.items()})
+        tensors, nodes, others = (_composed(first, second) for first, second in pairs)
+        return Renaming(tensors, nodes, others, lifted)
 
     def cache_key(self) -> str:
         """Stored runs are found by this text, so it must stay as it is whatever becomes of the class."""

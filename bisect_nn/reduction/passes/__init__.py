@@ -23,12 +23,13 @@ from bisect_nn.reduction.passes.outputs import drop_outputs
 from bisect_nn.reduction.passes.prefix_and_suffix import bisect_prefix_and_suffix
 from bisect_nn.reduction.passes.shape_inputs import feed_shape_operands
 from bisect_nn.reduction.passes.sizes import shrink_sizes
-from bisect_nn.reduction.passes.subgraphs import reduce_subgraphs
+from bisect_nn.reduction.passes.subgraphs import lift_taken_branches, reduce_subgraphs
 from bisect_nn.reduction.passes.unused import drop_unused
 
 Pass = Callable[[Problem], None]
 
 FEWER_NODES: list[Pass] = [
+    lift_taken_branches,
     group_test_nodes,
     bisect_prefix_and_suffix,
     bypass_nodes,

@@ -6,12 +6,13 @@ their attributes and types, in those with their shapes too, or in that very plac
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.edit.cut import cut
 from bisect_nn.graph.ir import walk
-from bisect_nn.graph.ir.values import Value
+from bisect_nn.graph.ir.index import Index
+from bisect_nn.graph.ir.values import Datum, Value
 from bisect_nn.oracle.problem import Problem
 from bisect_nn.reduction.passes.log_hints import LogHints, hints_in
 from bisect_nn.reduction.passes.node_groups import NodeGroups
@@ -28,6 +29,7 @@ _MAX_FAN = 12
 _FEW = 6
 
 Pattern = tuple[int, ...]
+Describe = Callable[[str], Datum]
 
 
 def group_test_nodes(problem: Problem) -> None:
@@ -39,20 +41,31 @@ def group_test_nodes(problem: Problem) -> None:
 
 
 def _group_test(problem: Problem, groups: NodeGroups) -> None:
-    base, anchors = problem.best, groups.anchors
+    base = problem.best
+    search_groups(problem, groups, base.reference.describe, lambda keep: cut(base, keep))
+
+
+def search_groups(
+    problem: Problem, groups: NodeGroups, describe: Describe, build: Callable[[set[int]], Candidate | None]
+) -> list[int]:
+    """Search the nodes of a graph or subgraph, of which `build` keeps some. Returns those that are left."""
+    anchors = groups.anchors
     if len(anchors) > 1:
-        hypotheses = list(_hypotheses(base, groups, hints_in(problem.best_outcome, base.index)))
+        hypotheses = list(_hypotheses(describe, groups, hints_in(problem.best_outcome, groups.index)))
         ask: Ask[frozenset[int]] = problem.asker(
-            lambda ranks: cut(base, groups.members(anchors[r] for r in ranks))
+            lambda ranks: build(groups.members(anchors[r] for r in ranks))
         )
-        group_test(range(len(anchors)), hypotheses, _ELSEWHERE, ask)
+        left = group_test(range(len(anchors)), hypotheses, _ELSEWHERE, ask)
+        if len(left) < len(anchors):
+            return sorted(groups.members(anchors[rank] for rank in left))
+    return groups.index.units
 
 
-def _hypotheses(base: Candidate, groups: NodeGroups, hints: LogHints) -> Iterator[Hypothesis]:
+def _hypotheses(describe: Describe, groups: NodeGroups, hints: LogHints) -> Iterator[Hypothesis]:
     """The hypotheses for this model. Their subsets hold positions in `groups.anchors`."""
-    index = base.index
+    index = groups.index
     members = [sorted(groups.members([at])) if groups.satellites else [at] for at in groups.anchors]
-    classes = _classes(base, groups.anchors, members)
+    classes = _classes(index, describe, groups.anchors, members)
     named = {rank for rank, nodes in enumerate(members) if not hints.nodes.isdisjoint(nodes)}
     op_named = {
         r for r, nodes in enumerate(members) if any(index.nodes[at].op_type in hints.op_types for at in nodes)
@@ -71,7 +84,7 @@ def _hypotheses(base: Candidate, groups: NodeGroups, hints: LogHints) -> Iterato
         around = [place for place in places.values() if not named.isdisjoint(place)]
         yield from (Hypothesis(_NAMED * _PATTERNS[kind] / len(around), [place]) for place in around)
     # A size limit is met first by the largest node of its kind.
-    by_size = sorted(range(len(members)), key=lambda rank: _elements(base, groups.anchors[rank]))
+    by_size = sorted(range(len(members)), key=lambda rank: _elements(index, describe, groups.anchors[rank]))
     largest = {classes[0][rank]: rank for rank in by_size}
     yield from (Hypothesis(_LARGEST / len(largest), [frozenset([rank])]) for rank in largest.values())
 
@@ -94,14 +107,15 @@ def _patterns(groups: NodeGroups) -> dict[str, list[Pattern]]:
     return found
 
 
-def _classes(base: Candidate, anchors: list[int], members: list[list[int]]) -> list[list[int]]:
+def _classes(
+    index: Index, describe: Describe, anchors: list[int], members: list[list[int]]
+) -> list[list[int]]:
     """For each level of detail, a class number for each anchor. Anchors that are alike at that level share it."""
-    index, reference = base.index, base.reference
     numbers: dict[Hashable, int] = {}
     levels: list[list[int]] = [[], [], [], list(range(len(anchors)))]
     for at, group in zip(anchors, members, strict=True):
         node = index.nodes[at]
-        values = [reference.describe(name) if name else None for name in (*node.input, *node.output)]
+        values = [describe(name) if name else None for name in (*node.input, *node.output)]
         tensors = [value for value in values if isinstance(value, Value)]
         inside = frozenset(inner.op_type for inner in walk.nested(index.nodes[member] for member in group))
         op = node.op_type, inside, tuple(name in index.outputs for name in node.output)
@@ -119,6 +133,6 @@ def _classes(base: Candidate, anchors: list[int], members: list[list[int]]) -> l
     return levels
 
 
-def _elements(base: Candidate, at: int) -> int:
-    values = map(base.reference.describe, (*base.index.reads[at], *base.index.writes[at]))
+def _elements(index: Index, describe: Describe, at: int) -> int:
+    values = map(describe, (*index.reads[at], *index.writes[at]))
     return sum(value.size for value in values if isinstance(value, Value))
