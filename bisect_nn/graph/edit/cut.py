@@ -6,6 +6,7 @@ from dataclasses import replace
 from onnx import GraphProto, ModelProto, helper
 
 from bisect_nn.graph.candidate import Candidate, Validity
+from bisect_nn.graph.edit.declarations import loosen
 from bisect_nn.graph.edit.editing import with_one_shape
 from bisect_nn.graph.io.save import shell_of
 from bisect_nn.graph.ir.index import Index
@@ -70,7 +71,7 @@ def cut(
         return result
     # onnx's inference and onnxruntime disagree on a few shapes, such as a pool's with `ceil_mode`. And with
     # real sizes to go on, inference rejects the branches of an If that are meant for other sizes.
-    looser = (_loosened(result, names) for names in ({*sinks}, {*sinks, *fed}))
+    looser = (_loosened(result, sinks, inputs, least) for inputs, least in (([], 0), (fed, 2), (fed, 0)))
     return next((option for option in looser if option.validity >= candidate.validity), None)
 
 
@@ -162,11 +163,12 @@ def _sinks(index: Index, order: list[int], read: Mapping[str, None], has_outputs
     return sinks if sinks or has_outputs else unread[-1:]
 
 
-def _loosened(result: Candidate, names: Collection[str]) -> Candidate:
-    """A copy that declares no sizes for these inputs and outputs."""
+def _loosened(result: Candidate, outputs: Collection[str], inputs: Collection[str], least: int) -> Candidate:
+    """A copy that declares no sizes for these outputs, and symbols for those of `least` or more in these inputs."""
     proto = ModelProto.FromString(result.skeleton)
-    for value in (*proto.graph.input, *proto.graph.output):
-        if value.name in names:
-            for dim in value.type.tensor_type.shape.dim:
-                dim.Clear()
+    for value in (value for value in proto.graph.output if value.name in outputs):
+        for dim in value.type.tensor_type.shape.dim:
+            dim.Clear()
+    for value in (value for value in proto.graph.input if value.name in inputs):
+        loosen(value.type, least)
     return replace(result, proto=proto)

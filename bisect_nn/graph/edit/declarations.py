@@ -43,6 +43,13 @@ def follow(
                 dim.ClearField("dim_param")
 
 
+def loosen(declared: TypeProto, least: int = 0) -> None:
+    """Put symbols in place of an input's sizes of `least` or more. More toolchains take those than blanks."""
+    for dim in declared.tensor_type.shape.dim:
+        if dim.HasField("dim_value") and dim.dim_value >= least:
+            dim.dim_param = f"size_{dim.dim_value}"
+
+
 def pin(value: ValueInfoProto, real: Datum, stale_too: bool = False) -> None:
     """Write the real size on each axis that is declared without a number."""
     if kind_of(value.type) != "tensor" or not isinstance(real, Value):

@@ -17,6 +17,7 @@ from bisect_nn.graph.edit.control_flow import (
     values_in_samples,
 )
 from bisect_nn.graph.edit.cut import MAX_FOLDED_BYTES
+from bisect_nn.graph.edit.declarations import loosen
 from bisect_nn.graph.edit.editing import Edit, retain
 from bisect_nn.graph.ir import walk
 from bisect_nn.graph.ir.index import Index
@@ -162,8 +163,8 @@ class SubgraphCut:
         walk.rename_tensors(body, fed)
         for name, new in fed.items():
             declared = self._type(name, is_input=True)
-            for dim in declared.tensor_type.shape.dim if loose else ():
-                dim.Clear()
+            if loose:
+                loosen(declared)
             edit.add_input(new, declared, self._values(name))
         return [*fed.values()], [_Sink(n, self._type(n, is_input=False), self._values(n)[0]) for n in sinks]
 

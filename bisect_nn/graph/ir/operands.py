@@ -40,6 +40,10 @@ def structural_tensors(model: ModelProto) -> set[str]:
     pending = [
         name for node in nodes for operand, name in enumerate(node.input) if is_structural(node, operand)
     ]
+    # An index into a shape is an axis.
+    shapes = {name for node in nodes if node.op_type == "Shape" for name in node.output}
+    picks = (node for node in nodes if node.op_type == "Gather" and shapes.intersection(node.input[:1]))
+    pending += [name for node in picks for name in node.input[1:]]
     while pending:
         name = pending.pop()
         if name and name not in found:

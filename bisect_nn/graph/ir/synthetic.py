@@ -13,11 +13,10 @@ _PERIOD = 1021
 
 
 class Fill(Enum):
-    """The fills, in the order to try them. Later ones are less plain, or more likely to hit a special case."""
-
     ONES = "ones"
     POSITIVE = "positive pattern"
     SIGNED = "signed pattern"
+    NEGATIVE = "negative pattern"
     ZEROS = "zeros"
 
 
@@ -38,4 +37,6 @@ def synthetic(dtype: np.dtype[Any], shape: Shape, fill: Fill, seed: int = 0) -> 
         pattern = 0.5 + pattern / 128 if np.prod(shape) <= 4 else pattern / 64
     if fill is Fill.SIGNED and not dtype.name.startswith("u"):
         pattern *= np.resize(np.array([1, -1, -1, 1, -1, 1, 1], np.float32), _PERIOD)
+    if fill is Fill.NEGATIVE and not dtype.name.startswith("u"):
+        pattern = -pattern
     return Value.of(np.resize(pattern.astype(dtype), shape))

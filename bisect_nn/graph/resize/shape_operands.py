@@ -64,6 +64,13 @@ def _expand(change: ResizedNode) -> dict[int, Array]:
     return {1: target}
 
 
+def _tile(change: ResizedNode) -> dict[int, Array]:
+    """The output's size is what is free, so that a smaller tile is repeated more often."""
+    sizes = zip(change.operands[1].tolist(), change.old_output, change.new, strict=True)
+    times = [n if n <= 1 else -(-change.dim(1, axis, out) // new) for axis, (n, out, new) in enumerate(sizes)]
+    return {1: np.array(times)}
+
+
 def _constant_of_shape(change: ResizedNode) -> dict[int, Array]:
     return {0: np.array([change.dim(0, at, int(size)) for at, size in enumerate(change.operands[0])])}
 
@@ -129,6 +136,7 @@ def _top_k(change: ResizedNode) -> dict[int, Array]:
 _RULES = {
     "Reshape": _reshape,
     "Expand": _expand,
+    "Tile": _tile,
     "ConstantOfShape": _constant_of_shape,
     "Resize": _resize,
     "Split": _split,

@@ -17,6 +17,7 @@ from bisect_nn.reduction.passes.bypass import bypass_nodes
 from bisect_nn.reduction.passes.calibration import drop_calibration
 from bisect_nn.reduction.passes.group_testing import group_test_nodes
 from bisect_nn.reduction.passes.inputs_and_constants import swap_inputs_and_constants
+from bisect_nn.reduction.passes.named_nodes import trace_named_nodes
 from bisect_nn.reduction.passes.nodes import remove_nodes, remove_nodes_but_not_weights
 from bisect_nn.reduction.passes.optional_inputs import drop_optional_inputs
 from bisect_nn.reduction.passes.outputs import drop_outputs
@@ -30,6 +31,7 @@ Pass = Callable[[Problem], None]
 
 FEWER_NODES: list[Pass] = [
     lift_taken_branches,
+    trace_named_nodes,
     group_test_nodes,
     bisect_prefix_and_suffix,
     bypass_nodes,

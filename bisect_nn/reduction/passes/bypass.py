@@ -5,6 +5,7 @@ from collections.abc import Collection
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.edit.cut import cut
 from bisect_nn.graph.edit.editing import retain
+from bisect_nn.graph.ir.operands import structural_tensors
 from bisect_nn.graph.ir.values import Value
 from bisect_nn.graph.resize.propagate import Resize
 from bisect_nn.oracle.problem import Problem
@@ -30,10 +31,10 @@ def bypassed(base: Candidate, keep: Collection[int]) -> Candidate | None:
     part = cut(base, keep)
     if part is None:
         return None
-    index, kept = part.index, set(keep)
+    index, kept, structural = part.index, set(keep), structural_tensors(part.proto)
     sources = {
         name: source
-        for name in index.inputs
+        for name in (*index.inputs, *sorted(index.constants - structural))
         if name in base.index.producer and (source := _upstream(base, name, kept))
     }
     resize = Resize(part, {}, sources) if sources else None
@@ -48,14 +49,22 @@ def bypassed(base: Candidate, keep: Collection[int]) -> Candidate | None:
 
 
 def _upstream(base: Candidate, name: str, keep: set[int]) -> str | None:
-    """The nearest kept tensor upstream that has the same type. One that has the same shape too is preferred."""
+    """The nearest kept tensor upstream that has the same type. One that has the same shape too is preferred.
+
+    Data stands in only for data, and a computed shape for a computed shape. Nodes that only measure a tensor
+    take any type.
+    """
     index, describe = base.index, base.reference.describe
-    wanted = describe(name)
+    wanted, folded = describe(name), name in index.folded
+    any_type = all(
+        index.nodes[at].op_type in ("Shape", "Size")
+        for at in keep.intersection(index.consumers.get(name, ()))
+    )
     found: list[tuple[bool, int, str]] = []
     seen, pending = {name}, [name]
     for tensor in pending:
         at = index.producer.get(tensor)
-        if at is None or tensor in index.folded:
+        if at is None or tensor in index.constants or (tensor in index.folded) != folded:
             continue
         if at not in keep:
             pending += [read for read in index.reads[at] if read not in seen]
@@ -63,7 +72,7 @@ def _upstream(base: Candidate, name: str, keep: set[int]) -> str | None:
         elif (
             isinstance(value := describe(tensor), Value)
             and isinstance(wanted, Value)
-            and value.dtype == wanted.dtype
+            and (any_type or value.dtype == wanted.dtype)
         ):
             found.append((value.shape != wanted.shape, len(found), tensor))
     return min(found)[2] if found else None

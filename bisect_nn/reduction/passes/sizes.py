@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 
+from bisect_nn.failure.kinds import Kind
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.ir.values import flatten
 from bisect_nn.graph.resize.propagate import FreeDim, Resize
 from bisect_nn.oracle.problem import Problem
-from bisect_nn.search import first, least, minimise
+from bisect_nn.search import Ask, first, least, minimise
 
 Sizes = dict[FreeDim, int]
 
@@ -72,7 +73,7 @@ class _Resizer:
 
 def _bytes_held(candidate: Candidate) -> int:
     values = (value for sample in candidate.samples for _, value in flatten(sample))
-    return candidate.byte_size + sum(value.size * value.dtype.itemsize for value in values)
+    return candidate.byte_size + sum(value.nbytes for value in values)
 
 
 def _moves(sizes: Sizes, free_dims: list[FreeDim]) -> list[list[FreeDim]]:
@@ -95,6 +96,11 @@ def _bisect(problem: Problem, resize: _Resizer, sizes: Sizes, group: list[FreeDi
         options = [{**sizes, **{dim: min(near, sizes[dim]) for dim in group}} for near in rounded]
         return next((option for option in options if resize(option)), options[0])
 
+    if problem.best_outcome.kind in (Kind.OUT_OF_MEMORY, Kind.HANG):
+        # Memory and time vary from run to run, so a size just past the limit would not always fail.
+        most = high.bit_length() - 1
+        halved: Ask[int] = problem.asker(lambda left: resize(at(high >> most - left)))
+        return at(high >> most - least(0, most, halved, [most - 1]))
     # If the limit is on a product of sizes, no other size can shrink once one has reached it, which `high -
     # 1` shows in one run. Limits are often powers of two, so those come next.
     powers = [2**exponent + extra for exponent in range(high.bit_length() - 1, 0, -1) for extra in (0, 1)]

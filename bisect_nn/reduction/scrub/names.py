@@ -1,10 +1,11 @@
 """New names for everything that the user named."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from onnx import FunctionProto, GraphProto, ModelProto, TensorShapeProto
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorShapeProto
 
 from bisect_nn.graph.edit.editing import Edit
 from bisect_nn.graph.ir import walk
@@ -13,6 +14,10 @@ from bisect_nn.graph.ir.renaming import Renaming
 from bisect_nn.graph.ir.types import innermost
 
 _PUBLIC_DOMAINS = ("ai.onnx", "com.microsoft", "com.ms.", "org.pytorch")
+# Tools read these as "size unknown", and none is the user's. onnx's shape inference makes the `unk__` names.
+_UNKNOWN_SIZE = re.compile(r"|\?|-1|None|unk__\d+")
+_SYMBOL = re.compile(r"[^\W\d][\w.]*")
+_FUNCTIONS = ("floor", "ceiling", "ceil", "Min", "Max", "Mod", "min", "max")
 
 
 @dataclass(frozen=True)
@@ -24,8 +29,11 @@ class Name:
         return f"the {self.kind} name {self.text!r}"
 
 
-def new_names(model: ModelProto) -> dict[Name, str]:
-    """Choose new names. Equal names stay equal, and no new name is an old one, since any old one may be kept."""
+def new_names(model: ModelProto, typed: bool = False) -> dict[Name, str]:
+    """Choose new names. Equal names stay equal, and no new name is an old one, since any old one may be kept.
+
+    With `typed`, a node's name that has its op type in it still ends in that, as a toolchain may look for it.
+    """
     found = dict(reversed(list(_named(model))))
     order = list(dict.fromkeys(name for name, _ in _named(model) if name.text))
     taken, counts, new = {name.text for name in order}, Counter[str](), {}
@@ -35,6 +43,10 @@ def new_names(model: ModelProto) -> dict[Name, str]:
             counts[stem] += 1
         counts[stem] += 1
         new[name] = text
+    for node in walk.all_nodes(model) if typed else ():
+        name = Name("node", node.name)
+        if node.op_type in node.name and not _is_private(node.domain) and not _is_local(model, node):
+            new[name] = f"{new[name]}_{node.op_type}"
     return {name: text for name, text in new.items() if text != name.text}
 
 
@@ -49,8 +61,8 @@ def _named(model: ModelProto) -> Iterator[tuple[Name, str]]:
                 "w" if name in index.constants else outer if graph is model.graph else "t",
             )
         yield Name("graph", graph.name), "graph"
-    for dim in _dims(model):
-        yield Name("dimension", dim.dim_param), "dim"
+    sizes = dict.fromkeys(dim.dim_param for dim in _dims(model))
+    yield from ((Name("dimension", text), "dim") for text in sizes if not _is_formula(text, sizes))
     for function in model.functions:
         yield from ((Name("tensor", name), "t") for name in (*function.input, *function.output))
         yield from ((Name("tensor", value.name), "t") for value in function.value_info)
@@ -84,8 +96,12 @@ def rename(edit: Edit, new: dict[Name, str], kept: Collection[object]) -> None:
     walk.rename_tensors(model.graph, tensors)
     for graph in walk.all_graphs(model):
         graph.name = to("graph", graph.name)
+    sizes = {dim.dim_param for dim in _dims(model)}
     for dim in _dims(model):
-        dim.dim_param = to("dimension", dim.dim_param)
+        if _is_formula(dim.dim_param, sizes):
+            dim.dim_param = _SYMBOL.sub(lambda symbol: to("dimension", symbol[0]), dim.dim_param)
+        else:
+            dim.dim_param = to("dimension", dim.dim_param)
     for function in model.functions:
         for node in function.node:
             walk.rename_in_node(node, tensors)
@@ -126,11 +142,24 @@ def _is_private(domain: str) -> bool:
     return bool(domain) and not domain.startswith(_PUBLIC_DOMAINS)
 
 
+def _is_local(model: ModelProto, node: NodeProto) -> bool:
+    return any(function.name == node.op_type for function in model.functions)
+
+
+def _is_formula(text: str, sizes: Collection[str]) -> bool:
+    """Whether a size is spelled in terms of others, as in `past + length`. It must then follow their names."""
+    symbols = [symbol for symbol in _SYMBOL.findall(text) if symbol not in _FUNCTIONS]
+    arithmetic = re.fullmatch(r"[-+*/%(), \d]+", _SYMBOL.sub("", text))
+    return bool(symbols and arithmetic) and all(symbol in sizes for symbol in symbols)
+
+
 def _dims(model: ModelProto) -> Iterator[TensorShapeProto.Dimension]:
     owners: list[GraphProto | FunctionProto] = [*walk.all_graphs(model), *model.functions]
     for owner in owners:
         ends = (*owner.input, *owner.output) if isinstance(owner, GraphProto) else ()
         for value in (*ends, *owner.value_info):
             yield from (
-                dim for dim in innermost(value.type).tensor_type.shape.dim if dim.dim_param not in ("", "?")
+                dim
+                for dim in innermost(value.type).tensor_type.shape.dim
+                if not _UNKNOWN_SIZE.fullmatch(dim.dim_param)
             )

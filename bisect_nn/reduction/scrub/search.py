@@ -3,15 +3,18 @@
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
+from bisect_nn.failure.kinds import MISMATCHES
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.edit.editing import Edit
 from bisect_nn.graph.ir.synthetic import Fill
 from bisect_nn.oracle.problem import Problem
 from bisect_nn.reduction.scrub.metadata import drop_metadata
 from bisect_nn.reduction.scrub.names import Name, new_names, rename
-from bisect_nn.reduction.scrub.values import PrivateTensor, private_data, replace_values
+from bisect_nn.reduction.scrub.ranges import Range
+from bisect_nn.reduction.scrub.values import PrivateTensor, private_data, ranges_of, replace_values
 from bisect_nn.search import Ask, capped, first, minimise
 from bisect_nn.text.units import counted
 
@@ -28,6 +31,8 @@ _LISTED = 12
 class _Choice:
     kept: Mapping[Secret, Sequence[int] | None]
     fill: Fill = Fill.POSITIVE
+    in_range: bool = True
+    typed_names: bool = False
 
 
 class Scrubber:
@@ -53,23 +58,36 @@ class Scrubber:
 
     def _search(self) -> None:
         ask = self._problem.asker(self._build, sideways=True)
-        fills = list(Fill) if self._data else [Fill.ONES]
-        # A result this large was cut short by the budget. A constant fill would soon overflow in so many
-        # nodes.
-        fills = fills if self._base.node_count <= 20 else [Fill.SIGNED, Fill.ZEROS]
-        if first(ask, (_Choice({}, fill) for fill in fills[:2])):
+        likely, others = self._fills()
+        if first(ask, likely):
             return
         inputs = [data for data in self._data if data.holder is None]
         stages: list[Sequence[Secret]] = [inputs, [METADATA, *self._names], self._data]
         whole = first(ask, (_Choice(dict.fromkeys(stage)) for stage in stages if stage))
         needs_values = whole is None or any(isinstance(secret, PrivateTensor) for secret in whole.kept)
-        others = [_Choice({}, fill) for fill in fills[2:] if needs_values]
-        if first(ask, others):
+        if first(ask, others if needs_values else [_Choice({}, typed_names=True)]):
             return
         needed = minimise(list(self._choice.kept), self._asker(lambda kept: _Choice(dict.fromkeys(kept))))
         for data in needed:
             if isinstance(data, PrivateTensor) and 1 < data.size <= _MAX_ELEMENTS:
                 self._thin(data)
+
+    def _fills(self) -> tuple[list[_Choice], list[_Choice]]:
+        """The ways to keep nothing: those to try first, and those for a failure that seems to need values."""
+        signed, negative, zeros = (_Choice({}, fill) for fill in (Fill.SIGNED, Fill.NEGATIVE, Fill.ZEROS))
+        if not self._data:
+            return [signed], []
+        # A result this large was cut short by the budget. A constant fill would soon overflow in so many nodes.
+        if self._base.node_count > 20:
+            return [signed, _Choice({}, Fill.ZEROS, in_range=False)], []
+        # Out of their range, values go wrong in other ways than they did.
+        if self._problem.best_outcome.kind in MISMATCHES:
+            return [signed, negative], [_Choice({}, Fill.POSITIVE), _Choice({}, Fill.ONES), zeros]
+        return [_Choice({}, Fill.ONES, in_range=False), signed], [negative, zeros]
+
+    @cached_property
+    def _ranges(self) -> dict[PrivateTensor, Range | None]:
+        return ranges_of(self._base, self._data)
 
     @property
     def kept_values(self) -> int:
@@ -111,10 +129,11 @@ class Scrubber:
         kept_data = {
             secret: kept for secret, kept in choice.kept.items() if isinstance(secret, PrivateTensor)
         }
-        replace_values(edit, self._data, kept_data, choice.fill)
+        replace_values(edit, self._data, kept_data, choice.fill, self._ranges if choice.in_range else None)
         if METADATA not in choice.kept:
             drop_metadata(edit.proto)
-        rename(edit, self._names, choice.kept)
+        typed = choice.typed_names and not self._keep_names
+        rename(edit, new_names(self._base.proto, typed=True) if typed else self._names, choice.kept)
         if candidate := edit.finish():
             self._choices[candidate], self._built = choice, True
         return candidate

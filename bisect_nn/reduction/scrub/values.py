@@ -12,7 +12,8 @@ from bisect_nn.graph.ir import constants, walk
 from bisect_nn.graph.ir.constants import Holder
 from bisect_nn.graph.ir.operands import is_structural, structural_tensors
 from bisect_nn.graph.ir.synthetic import Fill, synthetic
-from bisect_nn.graph.ir.values import Folded, Value, flatten
+from bisect_nn.graph.ir.values import Array, Folded, Value, flatten
+from bisect_nn.reduction.scrub.ranges import Range
 
 _MAX_STRUCTURAL = 64
 _DATA_ATTRIBUTES = (AttributeProto.FLOATS, AttributeProto.STRINGS, AttributeProto.STRING, AttributeProto.INTS)
@@ -57,27 +58,45 @@ def private_data(candidate: Candidate) -> list[PrivateTensor]:
     return found
 
 
-def replace_values(edit: Edit, data: Sequence[PrivateTensor], kept: Kept, fill: Fill) -> None:
+def ranges_of(candidate: Candidate, data: Sequence[PrivateTensor]) -> dict[PrivateTensor, Range | None]:
+    holders = [holder for _, _, holder in _holders(candidate.proto)]
+
+    def arrays(item: PrivateTensor) -> list[Array]:
+        if item.holder is not None:
+            return [constants.read(holders[item.holder], candidate.workspace.weights)]
+        return [v.array() for sample in candidate.samples for _, v in flatten({"": sample[item.name]})]
+
+    return {item: Range.of(arrays(item)) for item in data}
+
+
+def replace_values(
+    edit: Edit,
+    data: Sequence[PrivateTensor],
+    kept: Kept,
+    fill: Fill,
+    ranges: Mapping[PrivateTensor, Range | None] | None = None,
+) -> None:
+    """With `ranges`, each tensor's new values stay in its range."""
     holders = [holder for _, _, holder in _holders(edit.proto)]
     for seed, item in enumerate(data):
-        positions = kept.get(item, ())
+        positions, within = kept.get(item, ()), ranges.get(item) if ranges else None
         if positions is None:
             continue
         if item.holder is not None:
             holder = holders[item.holder]
             real = Value.of(constants.read(holder, edit.weights)) if positions else constants.stub(holder)
-            constants.write(holder, _mixed(real, positions, fill, seed), edit.weights)
+            constants.write(holder, _mixed(real, positions, fill, seed, within), edit.weights)
             continue
         for number, sample in enumerate(edit.samples):
             datum, own_seed = sample[item.name], seed + 1000 * number
             if isinstance(datum, tuple):
-                sample[item.name] = tuple(_mixed(value, positions, fill, own_seed) for value in datum)
+                sample[item.name] = tuple(_mixed(value, positions, fill, own_seed, within) for value in datum)
             elif datum is not None:
-                sample[item.name] = _mixed(datum, positions, fill, own_seed)
+                sample[item.name] = _mixed(datum, positions, fill, own_seed, within)
 
 
-def _mixed(real: Value, positions: Sequence[int], fill: Fill, seed: int) -> Value:
-    made_up = synthetic(real.dtype, real.shape, fill, seed)
+def _mixed(real: Value, positions: Sequence[int], fill: Fill, seed: int, within: Range | None) -> Value:
+    made_up = within.fill(real, fill, seed) if within else synthetic(real.dtype, real.shape, fill, seed)
     if inside := [at for at in positions if at < real.size]:
         made_up.array().flat[inside] = np.asarray(real.array()).flat[inside]
     return made_up
