@@ -1,3 +1,5 @@
+from bisect_nn.reduction.passes import named_nodes
+from bisect_nn.reduction.passes.log_hints import LogHints
 from tests.support.candidates import parsed
 from tests.support.reducing import Reduced, nodes
 
@@ -9,11 +11,11 @@ MASKED = """g (int64 n, float[1] x) => (float[1] z) <int64 zero = {0}, int64 one
 
 
 def measures_a_range(model):
-    """A Cast of a size that comes from a Range. The message names the Cast."""
+    """A Cast of a size that comes from a Range."""
     sized, measured = set(), set()
     for node in nodes(model):
         if node.op_type == "Cast" and measured & set(node.input):
-            raise ValueError(f"cannot evaluate {node.output[0]}")
+            return True
         if measured & set(node.input) or (node.op_type == "Shape" and sized & set(node.input)):
             measured.update(node.output)
         elif node.op_type == "Range" or sized & set(node.input):
@@ -21,5 +23,16 @@ def measures_a_range(model):
     return False
 
 
-def test_a_cause_far_above_the_named_node_is_joined_to_it_across_types_and_shapes(tmp_path):
+def test_a_bypass_joins_nodes_across_types_and_shape_arithmetic(tmp_path):
     assert Reduced(parsed(MASKED), measures_a_range, tmp_path).ops == ["Range", "Shape", "Cast"]
+
+
+def test_the_search_goes_upstream_from_the_node_that_the_log_names(tmp_path, monkeypatch):
+    def naming_the_cast(_, index):
+        return LogHints(frozenset([index.producer["as_float"]]), frozenset())
+
+    monkeypatch.setattr(named_nodes, "hints_in", naming_the_cast)
+    reduced = Reduced(parsed(MASKED), measures_a_range, tmp_path)
+    assert reduced.ops == ["Range", "Shape", "Cast"]
+    parts = [model for model in reduced.shown if len(nodes(model)) < 13 and model.graph.name == "g"]
+    assert [[value.name for value in model.graph.output] for model in parts[:5]] == [["as_float"]] * 5
