@@ -118,3 +118,10 @@ def test_a_shape_operand_becomes_an_input_where_the_failure_needs_that(tmp_path)
     assert (ops(reduced.model), reduced.result.kept) == (["Reshape"], [])
     (result,) = onnxruntime.InferenceSession(reduced.model.SerializeToString()).run(None, reduced.inputs)
     assert result.shape == (1, 1, 1, 1)
+
+
+def test_an_output_of_minus_one_does_not_make_a_static_edge_dynamic(workspace):
+    text = """g (float[6] x) => (float[-1,2] z) <int32[2] narrow = {3, 2}> {
+        target = Cast <to = 7> (narrow)  y = Reshape(x, target)  z = Cos(y) }"""
+    model = candidate(text, workspace)
+    assert declared(cut(model, keeping(model, "Cos")).proto.graph) == {"y": [3, 2], "z": [None, 2]}

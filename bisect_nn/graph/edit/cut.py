@@ -71,7 +71,8 @@ def cut(
         return result
     # onnx's inference and onnxruntime disagree on a few shapes, such as a pool's with `ceil_mode`. And with
     # real sizes to go on, inference rejects the branches of an If that are meant for other sizes.
-    looser = (_loosened(result, sinks, inputs, least) for inputs, least in (([], 0), (fed, 2), (fed, 0)))
+    steps: list[tuple[list[str], int]] = [([], 0), (fed, 2), (fed, 0)]
+    looser = (_loosened(result, sinks, inputs, least) for inputs, least in steps)
     return next((option for option in looser if option.validity >= candidate.validity), None)
 
 
@@ -166,9 +167,11 @@ def _sinks(index: Index, order: list[int], read: Mapping[str, None], has_outputs
 def _loosened(result: Candidate, outputs: Collection[str], inputs: Collection[str], least: int) -> Candidate:
     """A copy that declares no sizes for these outputs, and symbols for those of `least` or more in these inputs."""
     proto = ModelProto.FromString(result.skeleton)
-    for value in (value for value in proto.graph.output if value.name in outputs):
+    for value in proto.graph.output:
         for dim in value.type.tensor_type.shape.dim:
-            dim.Clear()
+            # To inference a -1 is a size, which contradicts any other.
+            if value.name in outputs or dim.dim_value < 0:
+                dim.Clear()
     for value in (value for value in proto.graph.input if value.name in inputs):
         loosen(value.type, least)
     return replace(result, proto=proto)

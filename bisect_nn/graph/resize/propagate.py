@@ -234,9 +234,14 @@ class Resize:
     def _fit_branches(self, node: NodeProto) -> None:
         for body in walk.bodies(node):
             self._walk(body)
-            for outer, inner in zip(node.output, body.output, strict=False):
-                if (shape := self._shape(inner.name)) is not None:
-                    self._new[outer] = shape
+        for outer, *results in zip(node.output, *(body.output for body in walk.bodies(node)), strict=False):
+            # A constant that a branch returns follows what the other branch returns.
+            names = sorted((value.name for value in results if value.name in self._old), key=self._is_free)
+            for name in names:
+                alike = self._old[name].shape == self._old[names[0]].shape and name != names[0]
+                self._settle(name, dict(enumerate(self._shape(names[0]) or ())) if alike else {})
+            if names:
+                self._new[outer] = self._shape(names[0]) or ()
         for body in walk.bodies(node):
             declared = (*body.value_info, *body.output)
             follow(declared, self._old.get, self._described, lambda _: None)

@@ -88,3 +88,12 @@ def test_a_lifted_node_maps_to_the_node_that_held_it():
         lifted = Lift(original, 0, 0).finish()
         onnx.checker.check_model(lifted.skeleton, full_check=True)
         assert origin(lifted, original) == {0: 0, 1: 0, 2: 0, 3: 0, 4: 1}
+
+
+def test_the_constants_that_emptied_branches_return_shrink(tmp_path):
+    text = """g (float[40,50] x, bool flag) => (float[40,50] y) { y = If(flag) <
+        then_branch = yes () => (float[40,50] a) { a = Sin(x) },
+        else_branch = no () => (float[40,50] b) { b = Cos(x) }> }"""
+    reduced = Reduced(parsed(text), chain("If"), tmp_path)
+    assert reduced.ops == ["If"]
+    assert reduced.result.bytes_after < 400
