@@ -77,10 +77,17 @@ class SubgraphCut:
     out.
     """
 
-    def __init__(self, candidate: Candidate, path: Path) -> None:
-        self._candidate, self._path = candidate, path
-        self._parents, body = _follow(candidate.proto, path)
+    def __init__(self, candidate: Candidate, at: int, which: int, deeper: Path = ()) -> None:
+        """The subgraph is one of those of the main graph's node `at`, or lies `deeper` in that."""
+        self._candidate = candidate
+        self._path = (holders(candidate.proto, candidate.proto.graph).index(at), which), *deeper
+        self._parents, body = _follow(candidate.proto, self._path)
         self.index = Index(body)
+
+    @classmethod
+    def at_path(cls, candidate: Candidate, path: Path) -> "SubgraphCut":
+        number, which = path[0]
+        return cls(candidate, holders(candidate.proto, candidate.proto.graph)[number], which, path[1:])
 
     def describe(self, name: str) -> Datum:
         try:

@@ -245,7 +245,7 @@ class Resize:
         for body in walk.bodies(node):
             declared = (*body.value_info, *body.output)
             follow(declared, self._old.get, self._described, lambda _: None)
-            names = (*walk.reads(node), *walk.defined_in(body))
+            names = [*walk.reads(node), *walk.defined_in(body)]
             if any(self._shape(name) != self._old[name].shape for name in names if name in self._old):
                 # Where the new size cannot be inferred, the old number must not stay.
                 unknown = (value for value in declared if value.name not in self._old)

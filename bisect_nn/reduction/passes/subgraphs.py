@@ -59,13 +59,13 @@ def reduce_subgraphs(problem: Problem) -> None:
 
 def _cut_inside(problem: Problem, path: Path) -> None:
     """Reduce a subgraph whose holder is needed, and then the subgraphs that are left in it."""
-    inside = SubgraphCut(problem.best, path)
+    inside = SubgraphCut.at_path(problem.best, path)
     units = inside.index.units
     if units and not problem.offer([inside.keep([])]):
         if len(units) > _FEW:
             units = search_groups(problem, NodeGroups(inside.index), inside.describe, inside.keep)
         minimise(units, problem.asker(inside.keep), chunk=1 if len(units) <= _FEW else len(units) // 2)
-    inside, below = SubgraphCut(problem.best, path), paths_below(problem.best.proto, path)
+    inside, below = SubgraphCut.at_path(problem.best, path), paths_below(problem.best.proto, path)
     if first(problem.asker(lambda inner: inside.with_branch(*inner[-1])), below):
         _cut_inside(problem, path)
         return
