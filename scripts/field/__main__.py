@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import tempfile
 import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,12 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import click
+import onnx
 
 from bisect_nn.toolchain.environments import cache_root
-from scripts.field import measurement, smallest, tables
+from scripts.field import measurement, tables
 from scripts.field.case import Case
 from scripts.field.cases import CASES
 from scripts.field.judge import judge
+from scripts.field.smallest import SMALLEST
 
 CASE = click.Choice(list(CASES))
 
@@ -134,10 +135,9 @@ def check(selection: Selection) -> None:
     """Check without nnbisect that each model, and its smallest known form, fails for the true cause."""
 
     def work(case: Case, _folder: Path) -> str:
-        verdicts = {"the model": judge(case, case.model(), case.samples())}
-        if case.name in smallest.SMALLEST:
-            with tempfile.TemporaryDirectory() as scratch:
-                verdicts["the smallest"] = judge(case, *smallest.write(case, Path(scratch)))
+        verdicts = {"the model": judge(case, onnx.load(case.model()), case.samples())}
+        if small := SMALLEST.get(case.name):
+            verdicts["the smallest"] = judge(case, small.model(), small.samples())
         for subject, judged in verdicts.items():
             if not judged.verdict.allows("same failure"):
                 raise RuntimeError(f"{subject}: {judged.verdict.value}\n{judged.log[-3000:]}")

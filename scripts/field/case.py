@@ -48,6 +48,7 @@ class Case:
     def model(self) -> Path:
         return models.stored(self.name, self.build)
 
-    def samples(self) -> list[models.Sample]:
-        model = onnx.load(self.model())
+    def samples(self, patched: Path | None = None) -> list[models.Sample]:
+        """Inputs for the case's model, or for a patched one, whose shapes may have been pinned."""
+        model = onnx.load(patched or self.model())
         return [models.made_up(model, seed) for seed in range(3 if self.data_flag == "--calibration" else 1)]

@@ -199,7 +199,7 @@ _REAL_MODELS = [
         partial(models.raw, "minilm_quantized"),
         _TRACT,
         WrongNumbers(_other_rounding),
-        "DynamicQuantizeLinear rounds some values the other way.",
+        "Rounding differs, and DynamicQuantizeLinear magnifies it.",
         data_flag="--inputs",
     ),
     Case(

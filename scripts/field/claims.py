@@ -60,7 +60,7 @@ class Audit:
         arrays = (array for sample in samples for array in sample.values())
         key = model.read_bytes() + b"".join(repr(array.shape).encode() + array.tobytes() for array in arrays)
         if key not in self._verdicts:
-            self._verdicts[key] = judge(self._case, model, samples).verdict
+            self._verdicts[key] = judge(self._case, onnx.load(model), samples).verdict
         return self._verdicts[key]
 
     def _folder_verdict(self, folder: Path) -> Verdict | None:
@@ -125,7 +125,8 @@ class Audit:
             holds = found is not None and found["options"] == wanted
             yield Claim("workaround", f"the workaround is {wanted}", holds, f"it offers {offered}")
         elif found and found["model"]:
-            verdict = self._judged(self._output / "workaround/model.onnx", self._case.samples())
+            patched = self._output / "workaround/model.onnx"
+            verdict = self._judged(patched, self._case.samples(patched))
             yield Claim(
                 "workaround", found["change"], verdict.allows("passes"), f"the judge says: {verdict.value}"
             )

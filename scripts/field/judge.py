@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -27,7 +28,8 @@ from scripts.field.models import Sample
 _MARGIN = 0.2
 _LONGEST = 900.0
 _INFERENCES = 500
-_RTOL, _ATOL = 1e-3, 1e-4
+# An error is allowed this share of the output's largest value. One above the lower share is more than rounding.
+_TOLERANCE, _ROUNDING = 2e-3, 1e-4
 
 
 class Verdict(str, Enum):
@@ -37,6 +39,7 @@ class Verdict(str, Enum):
     SAME = "same failure"
     OTHER = "other failure"
     BORDERLINE = "at the limit"
+    """The fault shows, but so near the limit on time, memory or error that either answer is fair."""
 
     def allows(self, claim: str) -> bool:
         return claim == self or (self is Verdict.BORDERLINE and claim in (Verdict.PASSES, Verdict.SAME))
@@ -48,7 +51,7 @@ class Judgement:
     log: str
 
 
-def judge(case: Case, model: Path, samples: Sequence[Sample]) -> Judgement:
+def judge(case: Case, model: onnx.ModelProto, samples: Sequence[Sample]) -> Judgement:
     """The first sample is the model's input, and all of them are its calibration."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -63,8 +66,8 @@ def judge(case: Case, model: Path, samples: Sequence[Sample]) -> Judgement:
         return Judgement(Verdict.BORDERLINE if near_limit else Verdict.PASSES, log)
 
 
-def _command(case: Case, model: Path, samples: Sequence[Sample], folder: Path) -> list[str]:
-    onnx.save(onnx.load(model), folder / "model.onnx")
+def _command(case: Case, model: onnx.ModelProto, samples: Sequence[Sample], folder: Path) -> list[str]:
+    onnx.save(model, folder / "model.onnx")
     np.savez(folder / "inputs.npz", **samples[0])
     with (folder / "list.txt").open("w") as listing:
         for number, sample in enumerate(samples):
@@ -125,30 +128,42 @@ def _resident(process: psutil.Process) -> int:
         return 0
 
 
-def _compare(cause: WrongNumbers, model: Path, sample: Sample, actual: Sample) -> tuple[Verdict, str]:
-    graph = onnx.load(model).graph
+def _compare(
+    cause: WrongNumbers, model: onnx.ModelProto, sample: Sample, actual: Sample
+) -> tuple[Verdict, str]:
+    verdict = Verdict.PASSES
     for name, expected in _reference(model, sample).items():
-        got = actual.get(name)
-        if got is None or got.size != expected.size:
-            same = cause.explains(graph, expected, None)
+        want = expected.astype(float).ravel()
+        got = (
+            actual[name].astype(float).ravel() if name in actual and actual[name].size == want.size else None
+        )
+        same = cause.explains(model.graph, want, got)
+        if got is None or _wrong(want, got, _TOLERANCE).any():
             return (
                 Verdict.SAME if same else Verdict.OTHER,
-                f"The judge finds {name} missing, or of another size\n",
+                f"The judge finds {name} {_described(want, got)}\n",
             )
-        want, got = expected.astype(float).ravel(), got.astype(float).ravel()
-        scale = np.abs(want[np.isfinite(want)]).max(initial=0)
-        wrong = ~np.isclose(got, want, rtol=0, atol=_ATOL + _RTOL * scale, equal_nan=True)
-        if wrong.any():
-            note = f"The judge finds {wrong.sum()} of {wrong.size} values of {name} wrong, "
-            note += f"such as {got[wrong][0]:g} for {want[wrong][0]:g}\n"
-            return Verdict.SAME if cause.explains(graph, want, got) else Verdict.OTHER, note
-    return Verdict.PASSES, ""
+        if same and _wrong(want, got, _ROUNDING).any():
+            verdict = Verdict.BORDERLINE
+    return verdict, ""
 
 
-def _reference(model: Path, sample: Sample) -> Sample:
+def _wrong(want: Any, got: Any, share: float) -> Any:
+    largest = np.abs(want[np.isfinite(want)]).max(initial=0)
+    return ~np.isclose(got, want, rtol=0, atol=1e-5 + share * largest, equal_nan=True)
+
+
+def _described(want: Any, got: Any | None) -> str:
+    if got is None:
+        return "missing, or of another size"
+    wrong = _wrong(want, got, _TOLERANCE)
+    return f"wrong in {wrong.sum()} of {wrong.size} values, such as {got[wrong][0]:g} for {want[wrong][0]:g}"
+
+
+def _reference(model: onnx.ModelProto, sample: Sample) -> Sample:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 3
-    session = onnxruntime.InferenceSession(model, options)
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
     arrays = session.run(None, {info.name: sample[info.name] for info in session.get_inputs()})
     return {info.name: array for info, array in zip(session.get_outputs(), arrays, strict=True)}

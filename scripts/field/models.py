@@ -137,7 +137,7 @@ def layer_norm_with_3d_gain() -> onnx.ModelProto:
 
 
 def scatter_with_repeated_rows() -> onnx.ModelProto:
-    """With half as many updates, onnxruntime would use one thread."""
+    """With half as many updates, onnxruntime would not share them among threads."""
 
     def wire(net: Builder, x: str) -> str:
         rows = net.constant(np.random.RandomState(0).randint(0, 4, (160 * 160, 1)), np.int64, "rows")
@@ -171,7 +171,7 @@ def data_dependent_rows() -> onnx.ModelProto:
 
 def passed_through_state() -> onnx.ModelProto:
     """Two inputs go straight to outputs, as the unused state of a streaming model does."""
-    model = _buried(lambda net, x: net.node("Identity", x))
+    model = frozen("ppocr_cls")
     for state in ("hidden", "cell"):
         model.graph.input.append(helper.make_tensor_value_info(state, 1, [1, 8]))
         model.graph.node.append(helper.make_node("Identity", [state], [f"next_{state}"]))
