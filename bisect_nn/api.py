@@ -38,7 +38,7 @@ __all__ = [
     "run",
 ]
 
-Shapes = str | Sequence[str] | Mapping[str, Sequence[int]]
+Shapes = str | Sequence[str] | Mapping[str, str | Sequence[int]]
 
 
 def reduce(
@@ -57,9 +57,9 @@ def reduce(
     backtrace: bool = True,
     explain: bool = True,
     workaround: bool = True,
-    also: Sequence[str] = (),
+    also: str | Sequence[str] = (),
     all: bool = False,
-    include: Sequence[PathLike] = (),
+    include: PathLike | Sequence[PathLike] = (),
     verbosity: int = 0,
     **toolchain: Unpack[ToolchainOptions],
 ) -> Reduction:
@@ -79,9 +79,9 @@ def reduce(
         backtrace=backtrace,
         explain=explain,
         workaround=workaround,
-        also=also,
+        also=[os.fspath(name) for name in one_or_several(also)],
         all=all,
-        include=[Path(config.path(os.fspath(path))) for path in include],
+        include=[Path(config.path(os.fspath(path))) for path in one_or_several(include)],
     )
     folder = Path(tempfile.mkdtemp(prefix="nnbisect-") if output is None else output)
     return reduce_model(
@@ -122,7 +122,10 @@ def _spec(
     calibration: SampleSource | Sequence[SampleSource],
 ) -> InputSpec:
     if isinstance(shapes, Mapping):
-        shapes = [f"{name}:{[int(size) for size in shape]}" for name, shape in shapes.items()]
+        shapes = [
+            f"{name}:{shape if isinstance(shape, str) else [int(size) for size in shape]}"
+            for name, shape in shapes.items()
+        ]
     return InputSpec(one_or_several(shapes), one_or_several(inputs), one_or_several(calibration))
 
 

@@ -3,12 +3,31 @@
 import json
 import os
 import sys
-from typing import Any, Dict, NamedTuple
+from typing import Any, Dict, List, NamedTuple
 
 from driverkit import Job, NullBuild, Undecided, importing, main, pip_advice
 from driverkit.own_program import run_own_program
 
 CONVERTED, QUANTIZED = "model.mnn", "quantized.mnn"
+PREAMBLE = (
+    "import os, sys",
+    "sys.modules['MNN.tools'] = None  # It uploads its arguments. _tools is the native code behind it.",
+    "import numpy as np",
+    "import _tools, MNN",
+    "",
+)
+INFERENCE = (
+    "def variable(array):",
+    "    narrow = array.dtype.name in ('int8', 'uint8')",
+    "    kind = array.dtype.name if narrow else 'float' if array.dtype.kind == 'f' else 'int'",
+    "    array = array.astype(kind if narrow else kind + '32', order='C')",
+    "    return MNN.expr.const(array, list(array.shape), MNN.expr.NCHW, getattr(MNN.expr, kind))",
+    "def infer():",
+    "    results = module.forward([variable(array) for array in np.load('inputs.npz').values()])",
+    '    assert results, "MNN\'s forward returned no result"',
+    "    results = [MNN.expr.convert(result, MNN.expr.NCHW) for result in results]",
+    "    return [np.array(result.read()) for result in results]",
+)
 
 
 class Mnn(NamedTuple):
@@ -32,9 +51,8 @@ def run(job: Job, mnn: Mnn) -> None:
     argv = ["mnnconvert", "-f", "ONNX", "--modelFile", "model.onnx", "--MNNModel", CONVERTED]
     argv += ["--bizCode", "nnbisect", "--convertMatmulToConv", job.options["convertMatmulToConv"]]
     argv += job.options.get("converter_args", [])
-    job.command(argv)
-    mnn.tools.mnnconvert(argv)
-    require(CONVERTED, "converter")
+    job.script(*PREAMBLE)
+    make(job, mnn, argv, CONVERTED, "converter")
     model = quantize(job, mnn) if job.settings["quantize"] else CONVERTED
     if job.compile_only:
         return
@@ -44,15 +62,26 @@ def run(job: Job, mnn: Mnn) -> None:
         return
     job.command(["MNN.nn.load_module_from_file({!r}, inputs, outputs).forward(inputs)".format(model)])
     inputs, outputs = ([tensor.name for tensor in tensors] for tensors in (job.inputs, job.outputs))
+    job.script(
+        "module = MNN.nn.load_module_from_file({!r}, {}, {})".format(model, inputs, outputs),
+        *INFERENCE,
+        inference="infer()",
+    )
     module = mnn.runtime.nn.load_module_from_file(model, inputs, outputs)
     for _ in job.inferences():
         job.save_outputs(infer(job, mnn.runtime.expr, module))
 
 
-def require(product: str, tool: str) -> None:
-    """Both tools return normally when they fail."""
+def make(job: Job, mnn: Mnn, argv: List[str], product: str, tool: str) -> None:
+    """Call the converter or the quantizer. Both return normally when they fail."""
+    missing = "MNN's {} wrote no model".format(tool)
+    job.command(argv)
+    job.script(
+        "_tools.{}({})".format(argv[0], argv), "assert os.path.exists({!r}), {!r}".format(product, missing)
+    )
+    getattr(mnn.tools, argv[0])(argv)
     if not os.path.isfile(product) or not os.path.getsize(product):
-        raise NullBuild("MNN's {} wrote no model".format(tool))
+        raise NullBuild(missing)
 
 
 def quantize(job: Job, mnn: Mnn) -> str:
@@ -71,10 +100,10 @@ def quantize(job: Job, mnn: Mnn) -> str:
     }
     with open("quantize.json", "w", encoding="utf-8") as file:
         json.dump(config, file)
-    argv = ["mnnquant", CONVERTED, QUANTIZED, "quantize.json"]
-    job.command(argv)
-    mnn.tools.mnnquant(argv)
-    require(QUANTIZED, "quantizer")
+    job.share("calibration")
+    job.share("quantize.json")
+    make(job, mnn, ["mnnquant", CONVERTED, QUANTIZED, "quantize.json"], QUANTIZED, "quantizer")
+    job.share(QUANTIZED, "the quantized model that the runtime saw")
     return QUANTIZED
 
 

@@ -6,6 +6,14 @@ from typing import Any, Dict
 from driverkit import Job, NullBuild, SetupError, Undecided, importing, main, pip_advice
 
 PRECISION = "INFERENCE_PRECISION_HINT"
+PREAMBLE = (
+    "import sys",
+    "sys.modules['openvino_telemetry'] = None  # no telemetry",
+    "import numpy as np",
+    "import openvino",
+    "",
+    "core = openvino.Core()",
+)
 
 
 def locate(job: Job) -> Any:
@@ -41,14 +49,18 @@ def properties(job: Job) -> Dict[str, str]:
 def run(job: Job, core: Any) -> None:
     job.stage("read")
     job.command(["core.read_model('model.onnx')"])
+    job.script(*PREAMBLE, "model = core.read_model('model.onnx')")
     model = core.read_model("model.onnx")
     job.stage("compile")
-    job.command(["core.compile_model(model, {!r}, {})".format(job.options["device"], properties(job))])
+    call = "core.compile_model(model, {!r}, {})".format(job.options["device"], properties(job))
+    job.command([call])
+    job.script("compiled = " + call)
     compiled = core.compile_model(model, job.options["device"], properties(job))
     if job.compile_only:
         return
     job.stage("run")
     job.command(["compiled(inputs)"])
+    job.script("inputs = list(np.load('inputs.npz').values())", inference="compiled(inputs).to_tuple()")
     for _ in job.inferences():
         results = compiled(inputs_for(job, compiled))
         if len(compiled.outputs) != len(job.outputs):

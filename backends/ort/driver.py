@@ -32,6 +32,7 @@ def run(job: Job, setup: Setup) -> None:
     notes = [setup.level, *map("=".join, [*setup.attributes.items(), *setup.entries.items()])]
     call = "onnxruntime.InferenceSession('model.onnx', providers={})  # {}"
     job.command([call.format(setup.providers, ", ".join(notes))])
+    job.script(*setup.script())
     session = open_session(job, setup, options, len(setup.providers))
     if job.compile_only:
         if offloads:
@@ -40,6 +41,11 @@ def run(job: Job, setup: Setup) -> None:
         return
     job.stage("run")
     job.command(["session.run(None, inputs)"])
+    job.script(
+        "session.disable_fallback()",
+        "inputs = dict(np.load('inputs.npz'))",
+        inference="session.run(None, inputs)",
+    )
     for _ in job.inferences():
         job.save_outputs(infer(job, setup.ort, session))
     if offloads:

@@ -44,6 +44,7 @@ class Setup:
         self.attributes: Dict[str, str] = {}
         self.entries: Dict[str, str] = {}
         self.devices: Dict[str, List[Any]] = {}  # These are the devices of each plugin.
+        self._libraries: Dict[str, str] = {}
         for key, value in given.items():
             if key not in ("provider", "opt_level"):
                 self._sort(key, value, known)
@@ -74,6 +75,32 @@ class Setup:
             except Exception as error:
                 raise SetupError("onnxruntime refuses the session entry {}: {}".format(key, error)) from error
         return options
+
+    def script(self) -> List[str]:
+        """The lines of plain Python that open the same session."""
+        lines = ["import numpy as np", "import onnxruntime as ort", ""]
+        lines += [
+            "ort.register_execution_provider_library{!r}".format(pair) for pair in self._libraries.items()
+        ]
+        lines += ["options = ort.SessionOptions()"]
+        lines += ["options.graph_optimization_level = ort.GraphOptimizationLevel." + self.level]
+        made = self.session_options()
+        for name in self.attributes:
+            value = getattr(made, name)
+            spelled = "ort.{}".format(value) if hasattr(value, "__members__") else repr(value)
+            lines.append("options.{} = {}".format(name, spelled))
+        lines += ["options.add_session_config_entry{!r}".format(pair) for pair in self.entries.items()]
+        if not self.devices:
+            own = ", provider_options={}".format(self.settings) if any(self.settings) else ""
+            call = "session = ort.InferenceSession('model.onnx', options, providers={}{})"
+            return [*lines, call.format(self.providers, own)]
+        for name, settings in zip(self.providers[: [*self.providers, CPU].index(CPU)], self.settings):
+            if name in self.devices:
+                lines.append("devices = [d for d in ort.get_ep_devices() if d.ep_name == {!r}]".format(name))
+                lines.append("options.add_provider_for_devices(devices[:1], {})".format(settings))
+            else:
+                lines.append("options.add_provider({!r}, {})".format(name, settings))
+        return [*lines, "session = ort.InferenceSession('model.onnx', options)"]
 
     def _sort(self, key: str, value: str, known: Dict[str, str]) -> None:
         prefix, _, rest = key.partition(".")
@@ -120,6 +147,7 @@ class Setup:
             self.ort.register_execution_provider_library(name, os.path.abspath(library))
         except Exception as error:
             raise SetupError("onnxruntime cannot load the plugin {}: {}".format(library, error)) from error
+        self._libraries[name] = os.path.abspath(library)
         offered = self.ort.get_ep_devices()
         devices = [device for device in offered if device.ep_name.lower() == name.lower()]
         if not devices:

@@ -7,6 +7,7 @@ from driverkit import Job, NullBuild, SetupError, importing, main, pip_advice
 from driverkit.own_program import run_own_program
 
 CONTEXT = "artifacts/context.onnx"
+HTP_LINE = "provider['backend_path'] = qnn.get_qnn_htp_path()"
 DRIVER_OPTIONS = ("opt_level", "activation_type", "weight_type", "nodes_to_exclude")
 SESSION_PREFIXES = ("session.", "ep.", "optimization.")
 LEVELS = {
@@ -53,6 +54,7 @@ def locate(job: Job) -> Qnn:
 
 
 def run(job: Job, qnn: Qnn) -> None:
+    job.script("import numpy as np", "import onnxruntime as ort", "import onnxruntime_qnn as qnn", "")
     model = quantize(job) if job.settings["quantize"] else "model.onnx"
     job.stage("compile")
     options = session_options(job, qnn, model)
@@ -77,6 +79,7 @@ def run(job: Job, qnn: Qnn) -> None:
         return
     job.command(["session.run(None, inputs)"])
     names = [output.name for output in session.get_outputs()]
+    job.script("inputs = dict(np.load('inputs.npz'))", inference="session.run(None, inputs)")
     for _ in job.inferences():
         job.save_outputs(dict(zip(names, session.run(None, job.feeds()))))
 
@@ -95,6 +98,19 @@ def session_options(job: Job, qnn: Qnn, model: str) -> Any:
     options = qnn.ort.SessionOptions()
     options.log_severity_level = 2
     options.graph_optimization_level = getattr(qnn.ort.GraphOptimizationLevel, level)
+    job.script(
+        "ort.set_default_logger_severity(0)  # The compiler's own reason is logged only at this level.",
+        "ort.register_execution_provider_library(qnn.EP_NAME, qnn.get_library_path())",
+        "devices = [device for device in ort.get_ep_devices() if device.ep_name == qnn.EP_NAME]",
+        "options = ort.SessionOptions()",
+        "options.log_severity_level = 2",
+        "options.graph_optimization_level = ort.GraphOptimizationLevel." + level,
+        *("options.add_session_config_entry{!r}".format(e) for e in given.items() if e[0] in entries),
+        "provider = {}".format(provider),
+        *([] if {"backend_type", "backend_path"} & set(provider) else [HTP_LINE]),
+        "options.add_provider_for_devices(devices, provider)",
+        "session = ort.InferenceSession({!r}, options, enable_fallback=False)".format(model),
+    )
     entries["session.record_ep_graph_assignment_info"] = "1"
     for key, value in entries.items():
         options.add_session_config_entry(key, value)
@@ -120,8 +136,23 @@ def quantize(job: Job) -> str:
     excluded = job.options.get("nodes_to_exclude", [])
     job.command(["quantize('model.onnx', 'qdq.onnx', get_qnn_qdq_config(...))  # {}".format(types)])
     keywords: Dict[str, Any] = {key: quantization.QuantType[name] for key, name in types.items()}
+    files = job.calibration_files()
+    spelled = "".join(", {}=quantization.QuantType.{}".format(*pair) for pair in types.items())
+    job.script(
+        "from onnxruntime import quantization",
+        "from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config",
+        "class Samples:",
+        "    left = (dict(np.load(file)) for file in {})".format(files),
+        "    def get_next(self): return next(self.left, None)",
+        "config = get_qnn_qdq_config('model.onnx', Samples(), nodes_to_exclude={}{})".format(
+            excluded, spelled
+        ),
+        "quantization.quantize('model.onnx', 'qdq.onnx', config)",
+        "",
+    )
     config = get_qnn_qdq_config("model.onnx", Samples(), nodes_to_exclude=excluded, **keywords)
     quantization.quantize("model.onnx", "qdq.onnx", config)
+    job.share("qdq.onnx", "the quantized model that the compiler saw")
     return "qdq.onnx"
 
 

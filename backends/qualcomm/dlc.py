@@ -37,4 +37,5 @@ def quantize(
     samples = [] if falls_back_to_float(job) else ["--input_list=" + write_calibration(job, ports, header)]
     argv = [tool[0], "--input_dlc=" + FLOAT, *samples, "--output_dlc=" + QUANTIZED, *tool[1:]]
     sdk.make(job, QUANTIZED, argv + flags_of(job, "quantizer_args", source.renames))
+    job.share(QUANTIZED, "the quantized model that the later tools saw")
     return QUANTIZED

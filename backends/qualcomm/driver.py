@@ -8,7 +8,7 @@ import qnn_flow
 import snpe_flow
 from converter_setup import check_converter_starts, python_advice
 from runner import Runner, choose_runner
-from sdk import Sdk, find_sdk
+from sdk import Sdk, find_sdk, start_script
 from user_flags import check_flags
 
 from driverkit import Job, SetupError, main
@@ -28,6 +28,7 @@ def locate(job: Job) -> Tuple[Sdk, Runner]:
 
 
 def run(job: Job, toolchain: Tuple[Sdk, Runner]) -> None:
+    start_script(job)
     (snpe_flow.run if job.settings["family"] == "snpe" else qnn_flow.run)(job, *toolchain)
 
 

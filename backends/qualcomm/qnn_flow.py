@@ -11,7 +11,7 @@ from converted import read_net_json
 from layout import Ports, find_ports
 from raw_files import write_calibration
 from runner import Runner, infer
-from sdk import HOST, Sdk
+from sdk import HOST, Sdk, script_step
 from source_model import QNN_NAME, Source, prepare_source
 from user_flags import falls_back_to_float, flags_of, split_requests
 
@@ -121,6 +121,7 @@ def _build_library(job: Job, sdk: Sdk, source: Source, target: str) -> Built:
     ]
     sdk.make(job, product, argv)
     os.rename(product, library)
+    script_step(job, ["mv", product, library])
     return Built(ports, ["--model", "./" + library], library)
 
 
@@ -185,4 +186,5 @@ def _write_htp_config(job: Job) -> List[str]:
     for name, content in contents:
         with open(name, "w", encoding="utf-8") as file:
             json.dump(content, file)
+        job.share(name)
     return [name for name, _ in contents]

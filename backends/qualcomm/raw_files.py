@@ -8,6 +8,7 @@ import itertools
 import operator
 import os
 import re
+from shlex import quote
 from typing import Any, Dict, Iterable, List, Optional, Sequence
 
 from layout import Port, Ports
@@ -24,17 +25,26 @@ def write_inputs(job: Job, ports: Ports, header: Sequence[str], count: int) -> L
     """The files of `count` inferences, their list among them. Paths are relative, to hold on a device too."""
     files = _write_sample(job.feeds(), ports.inputs, "input")
     _write_list(INPUT_LIST, [*header, *[_line(ports.inputs, files)] * count])
+    for file in [INPUT_LIST, *files]:
+        job.share(file)
     return [INPUT_LIST, *files]
 
 
 def write_calibration(job: Job, ports: Ports, header: Sequence[str] = ()) -> str:
-    lines = list(header)
+    lines, scripted = list(header), [quote(line) for line in header]
     for number, sample in enumerate(job.calibration()):
         files = _write_sample(sample, ports.inputs, "calibration{}_".format(number))
         # The quantizers ask for absolute paths, but a list has no way to quote a space.
         plain = re.fullmatch(r"[\w./+-]+", os.getcwd(), re.ASCII)
         lines.append(_line(ports.inputs, [os.path.abspath(file) if plain else file for file in files]))
+        pairs = zip(ports.inputs, files)
+        scripted.append(
+            '" "'.join('{}"$PWD"/{}'.format(quote(port.name + ":="), file) for port, file in pairs)
+        )
+        for file in files:
+            job.share(file)
     _write_list(CALIBRATION_LIST, lines)
+    job.script("printf '%s\\n' {} > {}".format(" ".join(scripted), CALIBRATION_LIST), shell=True)
     return CALIBRATION_LIST
 
 

@@ -8,7 +8,7 @@ from typing import Dict, List, NamedTuple, Optional, Sequence
 from layout import Ports
 from raw_files import INPUT_LIST, RESULTS, collect_outputs, write_inputs
 from runtime_log import RuntimeLog, run_watched
-from sdk import HOST, Sdk
+from sdk import HOST, Sdk, script_step
 
 from driverkit import Job, NullBuild, SetupError, ToolFailed
 from driverkit.device import Device, Facts
@@ -114,6 +114,7 @@ def _run_on_host(job: Job, sdk: Sdk, launch: Launch, log: RuntimeLog) -> None:
     os.makedirs(RESULTS, exist_ok=True)
     if not job.run_cmd:
         sdk.require(launch.argv[0])
+        script_step(job, launch.argv)
     argv = launch.command(job, workdir=os.getcwd(), libs=sdk.path("lib", HOST))
     run_watched(job, argv, sdk.environment(), log)
 

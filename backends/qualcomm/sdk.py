@@ -63,9 +63,12 @@ class Sdk:
     def make(self, job: Job, product: str, argv: List[str]) -> None:
         """Run a tool for one file. Some of them exit 0 without it, even after a crash."""
         self.require(argv[0])
+        missing = "{} wrote no {}".format(argv[0], os.path.basename(product))
+        script_step(job, argv)
+        job.script("[ -s {} ] || {{ echo {}; exit 1; }}".format(quote(product), quote(missing)), shell=True)
         run_tool(job, argv, self.environment())
         if not os.path.isfile(product) or not os.path.getsize(product):
-            raise NullBuild("{} wrote no {}".format(argv[0], os.path.basename(product)))
+            raise NullBuild(missing)
 
     def ask(self, argv: List[str]) -> Tuple[int, str]:
         """The status and text of a tool that only informs. Neither is evidence about the model."""
@@ -80,6 +83,25 @@ class Sdk:
         except OSError as error:
             return 126, str(error)
         return done.returncode, done.stdout.decode("utf-8", "replace")
+
+
+def start_script(job: Job) -> None:
+    """Begin the plain script with what `Sdk.environment` sets."""
+    job.script(
+        "sdk=${{{}:-${{{}:-${{{}:?set it to the folder of the SDK}}}}}}".format(
+            *VARIABLES[job.settings["family"]]
+        ),
+        'export SNPE_ROOT="$sdk" QNN_SDK_ROOT="$sdk" QAIRT_SDK_ROOT="$sdk"',
+        'export PATH="$sdk/bin/{}:$PATH"'.format(HOST),
+        'export LD_LIBRARY_PATH="$sdk/lib/{}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"'.format(HOST),
+        'export PYTHONPATH="$sdk/lib/python${PYTHONPATH:+:$PYTHONPATH}"',
+        "",
+        shell=True,
+    )
+
+
+def script_step(job: Job, argv: List[str]) -> None:
+    job.script(" ".join(map(quote, argv)), shell=True)
 
 
 def find_sdk(family: str) -> Sdk:

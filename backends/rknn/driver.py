@@ -44,12 +44,15 @@ def literal(text: str) -> Any:
 def call(job: Job, rknn: Any, method: str, **keywords: Any) -> None:
     spelled = ", ".join("{}={!r}".format(key, value) for key, value in keywords.items())
     job.command(["rknn.{}({})".format(method, spelled)])
+    job.script("status = rknn.{}({})".format(method, spelled))
+    job.script("assert not status, 'rknn.{} returned %s' % status".format(method))
     status = getattr(rknn, method)(**keywords)
     if status:
         raise NullBuild("rknn.{} returned {}".format(method, status))
 
 
 def run(job: Job, toolkit: Any) -> None:
+    job.script("import numpy as np", "from rknn.api import RKNN", "", "rknn = RKNN(verbose=False)")
     rknn = toolkit(verbose=False)
     options = {key: literal(value) for key, value in job.options.items()}
     build = {key: options.pop(key) for key in BUILD_KEYWORDS if key in options}
@@ -65,6 +68,8 @@ def run(job: Job, toolkit: Any) -> None:
     call(job, rknn, "export_rknn", export_path=EXPORTED)
     if not os.path.isfile(EXPORTED):
         raise NullBuild("rknn.export_rknn wrote no model")
+    if job.settings["quantize"]:
+        job.share(EXPORTED, "the quantized model that the toolkit built")
     if job.compile_only:
         return
     job.stage("run")
@@ -75,6 +80,10 @@ def run(job: Job, toolkit: Any) -> None:
         raise Undecided("not exercised: the simulator cannot run a model with no input")
     call(job, rknn, "init_runtime")
     job.command(["rknn.inference(inputs, data_format='nchw')"])
+    job.script(
+        "inputs = list(np.load('inputs.npz').values())",
+        inference="rknn.inference(inputs, data_format=['nchw'] * len(inputs))",
+    )
     for _ in job.inferences():
         job.save_outputs(simulate(job, rknn))
 
@@ -95,7 +104,9 @@ def write_dataset(job: Job) -> Optional[str]:
             paths = ["sample{}_{}.npy".format(index, position) for position in range(len(sample))]
             for path, value in zip(paths, sample.values()):
                 np.save(path, value, allow_pickle=False)
+                job.share(path)
             listing.write(" ".join(paths) + "\n")
+    job.share("dataset.txt")
     return "dataset.txt"
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from bisect_nn.bundle.leaked_names import without_names
 from bisect_nn.bundle.repro import Repro
 from bisect_nn.bundle.schema import FailureFacts, Judging, ModelFacts, Report, ToolchainFacts
-from bisect_nn.failure import Kind, events
+from bisect_nn.failure import Kind, Signature, events
 from bisect_nn.failure.frames import top_frame
 from bisect_nn.failure.kinds import MISMATCHES
 from bisect_nn.failure.masking import plain
@@ -20,6 +20,9 @@ from bisect_nn.graph.ir.types import type_text
 from bisect_nn.graph.printing import graph_text
 from bisect_nn.toolchain.kinds import Toolchain
 from bisect_nn.version import __version__
+
+# These parts of a signature are not text from the log.
+_FIXED_WORDS = ("stage", "kind", "signal", "code", "site")
 
 
 def make_report(
@@ -33,7 +36,7 @@ def make_report(
     outcome, seen, config = repro.outcome, repro.outcome.observation, toolchain.config
     assert outcome.signature is not None
     backtrace = tuple(redact(frame) for frame in repro.backtrace)
-    signature = replace(outcome.signature, cause=redact(outcome.signature.cause), frame=top_frame(backtrace))
+    signature = replace(_redacted(outcome.signature, redact), frame=top_frame(backtrace))
     lines = [event.argv for event in seen.all(events.CommandLine)]
     # A library call is one word, and is shown as it is.
     commands = [argv[0] if len(argv) == 1 else shlex.join(map(redact, argv)) for argv in lines]
@@ -41,7 +44,12 @@ def make_report(
     return Report(
         nnbisect=__version__,
         failure=FailureFacts(
-            redact(outcome.summary), signature, redact(outcome.evidence), backtrace, *repro.reproduced
+            redact(outcome.summary),
+            signature,
+            redact(outcome.evidence),
+            backtrace,
+            *repro.reproduced,
+            redact(outcome.reason),
         ),
         toolchain=ToolchainFacts(
             backend=toolchain.name,
@@ -75,6 +83,14 @@ def make_report(
         variables=variables,
         explanation=repro.explanation,
     )
+
+
+def _redacted(signature: Signature, redact: Redactor) -> Signature:
+    changes: dict[str, Any] = {}
+    for name, value in vars(signature).items():
+        if name not in _FIXED_WORDS and isinstance(value, str | tuple):
+            changes[name] = redact(value) if isinstance(value, str) else tuple(map(redact, value))
+    return replace(signature, **changes)
 
 
 def model_facts(model: Candidate) -> ModelFacts:

@@ -96,18 +96,32 @@ def _read(folder: Path, given: Path) -> Bundle:
                 f"{given} has format {report['format']}, from a newer nnbisect. Upgrade to open it."
             )
         signature, toolchain = report["failure"]["signature"], report["toolchain"]
-        texts = {field.name: str(signature[field.name]) for field in fields(Signature)}
+        if isinstance(kind := signature["kind"], str) and kind and kind not in tuple(Kind):
+            raise InputError(
+                f"{given} reports the failure {kind[:80]!r}, a kind from a newer nnbisect. Upgrade to open it."
+            )
         return Bundle(
             folder,
             str(toolchain["backend"]),
             bool(toolchain["built_in"]),
             dict(toolchain["options"]),
             _judging(report["judging"]),
-            Signature(**{**texts, "kind": Kind(signature["kind"])}),  # type: ignore[arg-type]
+            _signature(signature),
             str(report["failure"]["summary"]),
         )
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"the {REPORT} of {given} is damaged: {type(error).__name__}: {error}") from None
+
+
+def _signature(table: Mapping[str, Any]) -> Signature:
+    """A field that the bundle's release did not have keeps its default."""
+    values: dict[str, Any] = {"stage": str(table["stage"]), "kind": Kind(table["kind"])}
+    for field in fields(Signature):
+        if field.name in table and field.name not in values:
+            given = table[field.name]
+            kind: Any = type(field.default)
+            values[field.name] = tuple(map(str, given)) if kind is tuple else kind(given)
+    return Signature(**values)
 
 
 def _judging(table: Mapping[str, Any]) -> Judging:

@@ -19,6 +19,8 @@ class FailureFacts:
     backtrace: Sequence[str]
     reproduced: int
     attempts: int
+    reason: str = ""
+    """The innermost cause in the toolchain's own words."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,18 @@ class ModelFacts:
 
 
 @dataclass(frozen=True)
+class VendorFacts:
+    """What the backend adds for the toolchain's vendor."""
+
+    script: str = ""
+    """The name of the plain script. It has been run, and showed the same failure."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """The toolchain's own products, such as the quantized model, and what each is."""
+    notes: Sequence[str] = ()
+    """Why a script or a product is missing."""
+
+
+@dataclass(frozen=True)
 class Report:
     """The content of report.json, all of which is safe to post."""
 
@@ -87,3 +101,4 @@ class Report:
     """What repro.sh reads from the environment, and what each is for."""
     explanation: Explanation
     format: int = FORMAT
+    for_vendor: VendorFacts = field(default_factory=VendorFacts)

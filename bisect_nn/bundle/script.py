@@ -55,6 +55,7 @@ class Script:
             judging=judging,
             signature=outcome.signature,
             signs=signs,
+            withheld=self._packed.withheld,
             tries=starts * passes_needed(*repro.reproduced),
             rounded=rounded_outputs(repro.model) if judging.tolerances else (),
             unseen=outcome.kind is Kind.CHILD_DIED and outcome.observation.status == 0 and not signs,

@@ -10,8 +10,10 @@ from pathlib import Path
 
 from bisect_nn.bundle.facts import make_report
 from bisect_nn.bundle.folder import OutputFolder
+from bisect_nn.bundle.for_vendor import add_for_vendor
 from bisect_nn.bundle.leaked_names import mentioned
 from bisect_nn.bundle.report.drawing import draw
+from bisect_nn.bundle.report.excerpt import excerpt
 from bisect_nn.bundle.report.render import render
 from bisect_nn.bundle.report.wording import wording
 from bisect_nn.bundle.repro import Repro
@@ -21,8 +23,8 @@ from bisect_nn.bundle.script_needs import Needs
 from bisect_nn.failure import compare
 from bisect_nn.failure.redact import Redactor
 from bisect_nn.graph.ir.values import write_npz
-from bisect_nn.toolchain.files import INPUTS
-from bisect_nn.toolchain.kinds import Toolchain
+from bisect_nn.oracle.oracle import Oracle
+from bisect_nn.toolchain.files import EXPECTED, INPUTS
 
 PASSING, PASSING_INPUTS = "passing.onnx", "passing_inputs.npz"
 
@@ -31,23 +33,20 @@ def write_bundle(
     folder: OutputFolder,
     name: str,
     repro: Repro,
-    toolchain: Toolchain,
-    runs: int,
+    oracle: Oracle,
     redact: Redactor,
     include: Sequence[Path],
 ) -> Report:
-    """`runs` is how many toolchain runs the reduction has taken."""
+    """It takes up to two runs from the oracle's budget, for what a backend offers the vendor."""
     with folder.replacing(name) as bundle, folder.replacing(f"{name}.zip") as archive:
         bundle.mkdir()
-        report = _fill(bundle, repro, toolchain, runs, redact, include)
+        report = _fill(bundle, repro, oracle, redact, include)
         _zip(bundle, archive)
     return report
 
 
-def _fill(
-    bundle: Path, repro: Repro, toolchain: Toolchain, runs: int, redact: Redactor, include: Sequence[Path]
-) -> Report:
-    model = repro.model
+def _fill(bundle: Path, repro: Repro, oracle: Oracle, redact: Redactor, include: Sequence[Path]) -> Report:
+    model, toolchain, budget = repro.model, oracle.session.runner.toolchain, oracle.session.budget
     toolchain.write_files(model, bundle, toolchain.config.full_timeout)
     for link in filter(Path.is_symlink, list(bundle.iterdir())):
         link.unlink()
@@ -66,19 +65,26 @@ def _fill(
         *mentioned(script.typed if script else (), repro.removed_names),
         *(f"{file}, from a file that an option names" for file in run_files if file.startswith("option")),
         *(f"the file {place!r}, as --include asks" for place in included.values()),
+        *(f"the file {place!r}, which is the backend's data" for place in (packed.data if packed else ())),
     ]
     if repro.passing:
         repro.passing.save(bundle / PASSING)
         write_npz(repro.passing.samples[0], bundle / PASSING_INPUTS)
     options, variables = packed.options if packed else {}, script.variables if script else {}
-    report = make_report(replace(repro, kept=kept), toolchain, runs, redact, options, variables)
+    report = make_report(replace(repro, kept=kept), toolchain, budget.runs, redact, options, variables)
     if report.judging.tolerances:
-        write_npz(model.expected_outputs(), bundle / "expected.npz")
+        write_npz(model.expected_outputs(), bundle / EXPECTED)
         _copy({Path(compare.__file__): "compare.py"}, bundle)
+    for_vendor = add_for_vendor(bundle, repro, oracle, redact)
+    report = replace(report, for_vendor=for_vendor, runs=budget.runs)
     log = redact(repro.outcome.observation.log)
     page = {"report": report, "words": wording(report), "log": log, "scripted": script is not None}
-    # In a minimal model, the search has tried to do without each node.
-    page["drawing"] = draw(model, model.index.units if repro.minimal else repro.needed_nodes)
+    page["excerpt"] = excerpt(log, report.failure.evidence)
+    page["plain_script"] = (
+        (bundle / for_vendor.script).read_text("utf-8").splitlines() if for_vendor.script else []
+    )
+    # In a minimal model, the search has tried to do without each node. One that stopped early blames none.
+    page["drawing"] = draw(model, model.index.units if repro.minimal else ())
     texts = {
         "toolchain.log": log,
         REPORT: json.dumps(dataclasses.asdict(report), indent=1) + "\n",

@@ -13,9 +13,14 @@ from bisect_nn.failure.masking import plain
 _SYSTEM = re.compile(r"/(?:usr|bin|sbin|lib|lib64|dev|proc|sys|system|vendor|apex|dsp|data/local/tmp)(?:/|$)")
 _SCRATCH = re.compile(r"[^\s'\"=:]*/nnb-\w+/\d+(/?)")
 _PATH = re.compile(r"(?<![\w./<>~-])~?/(?:[^\s/:'\"()\[\],;=]+/)+[^\s/:'\"()\[\],;=]*")
+_TEXT = re.compile(rb"[^\x00-\x1f]{3,4096}")
 SECRET_VARIABLE = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|_KEY$|LICENSE")
-# These names identify no one, and in a command they are more likely to be one of the tool's own words.
-_COMMON = ("root", "user", "admin", "ubuntu", "debian", "runner", "localhost")
+# These names identify no one, and in a log or a command they are more likely to be the tool's own words.
+_COMMON = (
+    *("root", "user", "admin", "ubuntu", "debian", "runner", "localhost", "guest", "nobody", "default"),
+    *("app", "build", "builder", "ci", "dev", "docker", "jenkins", "node", "server", "test", "worker"),
+    *("board", "device", "host", "model", "target", "cpu", "gpu", "npu"),
+)
 
 
 def is_system_path(path: str) -> bool:
@@ -55,7 +60,18 @@ class Redactor:
     def __call__(self, text: str) -> str:
         text = _SCRATCH.sub(lambda found: "" if found[1] else ".", plain(text))
         text = _PATH.sub(self._path, self._folders.sub("/<private>", text)).replace("/<private>", "<path>")
-        return self._word.sub(lambda found: self._words[found[0]], text)
+        return self._word.sub(self._marked, text)
+
+    def is_in(self, content: bytes) -> bool:
+        """Whether a file of any format holds a local path, a name, a device or a secret. Scratch in /tmp is none."""
+        for found in _TEXT.finditer(content):
+            text = re.sub(r"(?<![\w/])/tmp/nnb-\w+/\d+", "scratch", found[0].decode(errors="replace"))
+            # Bytes that are no text spell a short path now and then.
+            paths = (path for path in _PATH.finditer(text) if len(path[0]) > 7 and path[0].isascii())
+            local = any(self._path(path) != path[0] for path in paths)
+            if local or self._folders.search(text) or any(self.private_words(text)):
+                return True
+        return False
 
     def pattern(self, pattern: str) -> str:
         """A regular expression that matches what this one did, on any machine."""
@@ -68,6 +84,11 @@ class Redactor:
             flag = re.search(r"(?:^|\s)--?$|\{$", text[: found.start()])
             if len(found[0]) > 2 and found[0] not in _COMMON and not flag:
                 yield found, self._words[found[0]].strip("<>")
+
+    def _marked(self, found: re.Match[str]) -> str:
+        """A common word is a name only in an address, such as root@board."""
+        in_address = "@" in found.string[max(found.start() - 1, 0) : found.end() + 1]
+        return self._words[found[0]] if in_address or found[0] not in _COMMON else found[0]
 
     @staticmethod
     def _path(found: re.Match[str]) -> str:

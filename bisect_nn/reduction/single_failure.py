@@ -74,8 +74,8 @@ class CauseReducer:
 
     def _write(self, repro: Repro, oracle: Oracle, suffix: str) -> Reduction:
         folder, name, session = self._folder, f"repro{suffix}", oracle.session
-        toolchain, budget = session.runner.toolchain, session.budget
-        report = write_bundle(folder, name, repro, toolchain, budget.runs, self._redact, self._plan.include)
+        budget = session.budget
+        report = write_bundle(folder, name, repro, oracle, self._redact, self._plan.include)
         private.write_name_map(folder, f"names{suffix}.json", repro.model)
         private.write_experiments(folder, f"experiments{suffix}", repro.experiment_models)
         places = [site.described(repro.original) for site in repro.sites if site.listed and repro.minimal]

@@ -37,7 +37,6 @@ _TOOLCHAIN: KeyTypes = {
     "name": _TEXT,
     "backend": _TEXT,
     **key_types(ToolchainOptions),
-    "devices": _SEVERAL,
     "jobs": (int,),
     "resources": (dict,),
 }

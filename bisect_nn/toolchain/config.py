@@ -113,7 +113,7 @@ class ToolchainOptions(TypedDict, total=False):
     python: PathLike | None
     options: Mapping[str, object] | None
     stop_after: str | None
-    devices: Sequence[str]
+    devices: str | Sequence[str]
     device_wait: float | str | None
     run_cmd: str | None
     container: str | None
@@ -133,7 +133,7 @@ def make_config(backend: PathLike | Predicate | None, given: Mapping[str, Any]) 
     converters: dict[str, Any] = {
         "python": os.fspath,
         "sdk": os.fspath,
-        "options": lambda options: {str(key): str(value) for key, value in options.items()},
+        "options": _option_texts,
         "devices": one_or_several,
         "device_wait": parse_duration,
         "timeout": parse_duration,
@@ -141,6 +141,12 @@ def make_config(backend: PathLike | Predicate | None, given: Mapping[str, Any]) 
     }
     values.update((key, convert(values[key])) for key, convert in converters.items() if key in values)
     return Config(backend=os.fspath(backend) if isinstance(backend, os.PathLike) else backend, **values)
+
+
+def _option_texts(options: object) -> dict[str, str]:
+    if not isinstance(options, Mapping):
+        raise InputError(f"options takes a dict, such as {{'key': 'value'}}, not {options!r}.")
+    return {str(key): str(value) for key, value in options.items()}
 
 
 def one_or_several(given: Any) -> tuple[Any, ...]:

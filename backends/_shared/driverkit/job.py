@@ -92,6 +92,21 @@ class Job:
         """Record a command line, or a library call spelled as one word, for the report."""
         self.emit("command", argv=argv)
 
+    def script(self, *lines: str, shell: bool = False, inference: str = "") -> None:
+        """Add the step that comes next to the bundle's plain script, in the vendor's own terms.
+
+        The lines are Python, or with `shell` a shell's. `inference` is a Python expression that infers once and
+        gives the outputs in graph order. The script then ends with it, repeated and checked as the failure needs.
+        """
+        self.emit("script", lines=lines, shell=shell, inference=inference)
+
+    def share(self, path: str, what: str = "") -> None:
+        """Offer a file or folder of the working directory for the bundle.
+
+        `what` describes it in the report. Without that, it goes in only with the plain script, which reads it.
+        """
+        self.emit("share", path=os.path.relpath(path, self._folder), what=what)
+
     def offloaded(self, count: int, total: int) -> None:
         """Record how many nodes reached the accelerator, and stop as not exercised if none did."""
         self.emit("offloaded", count=count, total=total)
@@ -109,7 +124,11 @@ class Job:
 
     def calibration(self) -> List[Dict[str, Any]]:
         """Samples for a quantizer: the user's, or else the input sample alone."""
-        return [self._read(name) for name in self._calibration] or [self.feeds()]
+        return [self._read(name) for name in self.calibration_files()]
+
+    def calibration_files(self) -> List[str]:
+        """The names of the .npz files that hold those samples, here and in a bundle."""
+        return self._calibration or ["inputs.npz"]
 
     def inferences(self) -> Iterator[int]:
         """Count the inferences of `--repeat` from 0. Infer once for each, in one session, and save each result.

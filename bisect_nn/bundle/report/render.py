@@ -11,7 +11,7 @@ import jinja2
 from bisect_nn.bundle.report.wording import Row
 from bisect_nn.text.units import counted
 
-_POSTED_LINES, _POSTED_WIDTH = 20, 240
+_POSTED_WIDTH = 240
 _PLAIN = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9 ,.;()='-]|: |(?<=[A-Za-z0-9])_(?=[A-Za-z0-9]))*")
 
 
@@ -53,15 +53,6 @@ def ends(lines: Sequence[str], most: int, width: int = _POSTED_WIDTH) -> list[st
     return [clip(line, width) for line in lines]
 
 
-def excerpt(lines: Sequence[str], evidence: str) -> list[str]:
-    """The end of a log, and before it the lines that name the cause if they came earlier."""
-    tail = list(lines[-_POSTED_LINES:])
-    if len(lines) > len(tail):
-        early = [cause for cause in evidence.splitlines() if not any(cause in line for line in tail)]
-        tail = [*early[:5], f"[the last {len(tail)} of {len(lines):,} lines in toolchain.log:]", *tail]
-    return [clip(line) for line in tail]
-
-
 def table(rows: Sequence[Row]) -> list[str]:
     """Lay the trigger table out as plain text. Every forum shows that alike, and no name can end a cell in it."""
     widths = [max(len(getattr(row, key)) for row in rows) for key in ("topic", "conclusion")]
@@ -100,7 +91,6 @@ def make_environment(package: str) -> jinja2.Environment:
         counted=counted,
         clip=clip,
         ends=ends,
-        excerpt=excerpt,
         table=table,
     )
     return environment

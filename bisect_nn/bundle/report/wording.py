@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bisect_nn.bundle.explanation import Experiment
-from bisect_nn.bundle.schema import Report
-from bisect_nn.failure import Verdict
+from bisect_nn.bundle.schema import FailureFacts, Report
+from bisect_nn.failure import Signature, Verdict
 from bisect_nn.graph.printing import printable
 from bisect_nn.text.units import counted, size_text
 
-_NAMED_OPS = 5
+_NAMED_OPS, _TITLE_CAUSE = 5, 120
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,10 @@ class Row:
 @dataclass(frozen=True)
 class Wording:
     title: str
+    cause: str
+    """The end of the title, in the toolchain's words."""
+    headlines: Sequence[str]
+    signature: Sequence[str]
     setup: Sequence[tuple[str, str]]
     model: str
     checks: Sequence[tuple[str, str]]
@@ -35,7 +39,7 @@ class Wording:
 
 
 def wording(report: Report) -> Wording:
-    found, model = report.explanation, report.model
+    found, model, failure = report.explanation, report.model, report.failure
     rows = [Row(e.topic.value, e.change, e.result.value, _conclusion(e), e.detail) for e in found.experiments]
     checks = [("onnx.checker", f"rejects it: {model.checker}" if model.checker else "accepts it")]
     if not report.original_valid:
@@ -45,6 +49,9 @@ def wording(report: Report) -> Wording:
     size = f"{counted(model.nodes, 'node')}, {size_text(model.bytes)}, cut from {report.original_nodes:,}"
     return Wording(
         title=_title(report),
+        cause=_cause(failure),
+        headlines=[*([] if failure.reason in failure.summary else [failure.reason]), failure.summary],
+        signature=_signature(failure.signature),
         setup=_setup(report),
         model=f"{size}; IR version {model.ir_version}; opset {opsets}",
         checks=checks,
@@ -65,9 +72,31 @@ def _title(report: Report) -> str:
     signature = report.failure.signature
     # A custom op's name may be anything, and a title cannot be quoted.
     ops = [op if op.isascii() and op.isalnum() else "a custom op" for op in report.model.op_types]
-    subject = ", ".join(ops) if len(ops) <= _NAMED_OPS else f"a model of {len(ops):,} nodes"
+    named = report.minimal and 0 < len(ops) <= _NAMED_OPS
+    subject = ", ".join(ops) if named else f"a model of {counted(len(ops), 'node')}"
     what = signature.signal or signature.kind.value
     return f"{what[0].upper()}{what[1:]} on {subject}"
+
+
+def _cause(failure: FailureFacts) -> str:
+    """A title has little room. A message has its point at the end, after the place that it comes from."""
+    cause = " ".join((failure.reason or failure.signature.frame).split())
+    if len(cause) <= _TITLE_CAUSE:
+        return cause
+    end = cause[-_TITLE_CAUSE:]
+    return f"... {end.partition(' ')[2] if ' ' in end[:30] else end}"
+
+
+def _signature(signature: Signature) -> list[str]:
+    """A line for each part that is set."""
+    parts = {name.replace("_", " "): value for name, value in vars(signature).items() if value}
+    parts["kind"] = signature.kind.value
+    width = max(map(len, parts))
+    return [
+        f"{'' if at else name:{width}}  {line}"
+        for name, value in parts.items()
+        for at, line in enumerate(value if isinstance(value, tuple) else [value])
+    ]
 
 
 def _setup(report: Report) -> list[tuple[str, str]]:

@@ -19,6 +19,7 @@ from bisect_nn.graph.ir.values import Sample, Value, write_npz
 from bisect_nn.text.progress import Notify, ignore
 from bisect_nn.toolchain.config import Config
 from bisect_nn.toolchain.files import EVENTS, INPUTS, MODEL, REQUEST
+from bisect_nn.toolchain.kinds import handouts  # noqa: F401  It defines two of the events that are read here.
 from bisect_nn.toolchain.kinds.driverkit_identity import driverkit_identity
 from bisect_nn.toolchain.kinds.fingerprint import Reach, digest
 from bisect_nn.toolchain.kinds.installation import python_of_folder
@@ -142,7 +143,7 @@ class BackendToolchain(SandboxedToolchain):
         return digest(facts, files, env, {*self.backend.sdk_variables, *reach.variables}, kit)
 
     def pack(self, bundle: Path, script: ScriptWriter) -> Packed:
-        backend = self.backend
+        backend, withheld = self.backend, self.backend.withheld()
         command = f'{script.python()} "$here"/driver/{shlex.quote(backend.driver)} {REQUEST}'
         if self.config.devices:
             script.need_device()
@@ -162,6 +163,8 @@ class BackendToolchain(SandboxedToolchain):
             options=request["options"],
             files={source: f"driver/{place}" for place, source in backend.files().items()},
             exits_3_on_bad_setup=True,
+            data=[f"driver/{place}" for place in sorted(backend.data_files().keys() - set(withheld))],
+            withheld=[f"driver/{place}" for place in withheld],
         )
 
     def config_for(self, backend: str) -> Config:

@@ -41,3 +41,7 @@ class Packed:
     files: Mapping[Path, str] = field(default_factory=dict)
     """Files to copy in, each with its place in the bundle."""
     exits_3_on_bad_setup: bool = False
+    data: Sequence[str] = ()
+    """The places of those of `files` that are the user's own data."""
+    withheld: Sequence[str] = ()
+    """The places of files that the command may need, and that the bundle does not have."""

@@ -9,6 +9,7 @@ from typing import Any
 from bisect_nn.errors import InputError
 from bisect_nn.failure.rules import Rule, RuleKind
 from bisect_nn.text.toml import check_table, key_types, read_toml, suggestion
+from bisect_nn.toolchain.registry.data_files import data_files, may_be_posted
 
 MANIFEST = "backend.toml"
 _PACKAGE = Path(__file__).parents[2]
@@ -53,13 +54,28 @@ class Backend:
     settings: Mapping[str, Any] = field(default_factory=dict)
     environment: Mapping[str, str] = field(default_factory=dict)
     options: Mapping[str, Option] = field(default_factory=dict)
+    data: Sequence[str] = ()
 
     @property
     def built_in(self) -> bool:
         return self.folder.parent == BUILT_IN
 
     def own_files(self) -> dict[str, Path]:
-        """The manifest and the Python files of the backend's folder, by their paths in it."""
+        """The manifest, the Python files and the data files of the backend's folder, by their paths in it."""
+        return {**self.data_files(), **self._code()}
+
+    def data_files(self) -> dict[str, Path]:
+        code = self._code()
+        found = data_files(self.folder, code.values(), self.data)
+        return {place: path for place, path in found.items() if place not in code}
+
+    def withheld(self) -> list[str]:
+        """The data files that do not go into a bundle."""
+        return sorted(
+            place for place in self.data_files() if not may_be_posted(self.folder, place, self.data)
+        )
+
+    def _code(self) -> dict[str, Path]:
         packages = [path.parent for path in self.folder.glob("*/__init__.py")]
         inner = [path for package in packages for path in package.rglob("*.py")]
         paths = self.folder / MANIFEST, *self.folder.glob("*.py"), *inner
@@ -70,7 +86,8 @@ class Backend:
         kit = {str(path.relative_to(SHARED)): path for path in (SHARED / "driverkit").rglob("*.py")}
         files = {**self.own_files(), **kit}
         unused = () if self.devices else ("driverkit/device",)
-        return {place: files[place] for place in sorted(files) if not place.startswith(unused)}
+        places = sorted(files.keys() - set(self.withheld()))
+        return {place: files[place] for place in places if not place.startswith(unused)}
 
 
 _OPTION_KEYS = key_types(Option)
@@ -114,6 +131,10 @@ def _backend(name: str, folder: Path, table: dict[str, Any]) -> Backend:
         name, folder, **{**table, "options": options, "rules": rules, "environment": environment}
     )
     _one_of(backend.precision, list(TOLERANCES), f"{where}: precision")
+    for pattern in backend.data:
+        parts = Path(pattern).parts if isinstance(pattern, str) else ()
+        if not parts or parts[0] == "/" or ".." in parts or any("**" in p and p != "**" for p in parts):
+            raise InputError(f"{where}: data takes globs of files inside the folder, not {pattern!r}.")
     if not (folder / backend.driver).is_file():
         raise InputError(f"{where}: the driver {backend.driver!r} is not in that folder.")
     return backend

@@ -1,0 +1,53 @@
+"""The text of the plain script, which shows the failure with the vendor's own API or tools alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bisect_nn.bundle.repro import Repro
+from bisect_nn.failure import events
+from bisect_nn.failure.rates import passes_needed
+from bisect_nn.toolchain.files import EXPECTED, OUTPUTS
+from bisect_nn.toolchain.kinds import Toolchain
+from bisect_nn.toolchain.kinds.handouts import Handouts
+from bisect_nn.toolchain.kinds.rounded_outputs import rounded_outputs
+
+
+def script_name(handouts: Handouts) -> str:
+    return "plain.sh" if handouts.shell else "plain.py"
+
+
+def script_text(handouts: Handouts, repro: Repro, toolchain: Toolchain) -> str:
+    """The driver's lines, and then its inference, as often as the failure needs."""
+    if handouts.shell:
+        return _text(["#!/bin/sh", "set -e", *handouts.lines])
+    if not handouts.inference:
+        return _text(handouts.lines)
+    ending = [f"outputs = {handouts.inference}"]
+    if mismatch := repro.outcome.observation.last(events.OutputMismatch):
+        ending += _check(repro, mismatch.output, *toolchain.tolerances)
+    if (count := toolchain.config.inferences * passes_needed(*repro.reproduced)) > 1:
+        ending = [f"for _ in range({count}):", *(f"    {line}" for line in ending)]
+    numpy = [line for line in ["import numpy as np"] if mismatch and line not in handouts.lines]
+    return _text([*numpy, *handouts.lines, *ending])
+
+
+def _check(repro: Repro, output: str, rtol: float, atol: float) -> list[str]:
+    """Lines that fail when this output is wrong, with the tolerance of `--compare` in numpy's terms."""
+    model = repro.model
+    expected = model.expected_outputs()[output].array()
+    is_whole = expected.dtype.kind in "biu"
+    if is_whole and output not in rounded_outputs(model):
+        rtol, atol = 0, max(atol, int(expected.dtype.kind != "b" and expected.dtype.itemsize <= 2))
+    elif (finite := np.abs(expected[np.isfinite(expected)]).astype(np.float64)).size:
+        atol = max(atol + rtol * float(np.sqrt(np.mean(finite**2))), int(is_whole))
+    return [
+        f"np.savez({OUTPUTS!r}, *outputs)",
+        f"expected = np.load({EXPECTED!r})[{output!r}]  # from ONNX Runtime on the CPU",
+        f"np.testing.assert_allclose(outputs[{list(model.index.outputs).index(output)}], expected, "
+        f"rtol={rtol:g}, atol={atol:.3g})",
+    ]
+
+
+def _text(lines: Sequence[str]) -> str:
+    return "\n".join(lines) + "\n"
