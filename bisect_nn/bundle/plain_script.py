@@ -1,5 +1,6 @@
 """The text of the plain script, which shows the failure with the vendor's own API or tools alone."""
 
+import shlex
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from bisect_nn.bundle.repro import Repro
 from bisect_nn.failure import events
 from bisect_nn.failure.rates import passes_needed
+from bisect_nn.failure.redact import SECRET_VARIABLE
 from bisect_nn.toolchain.files import EXPECTED, OUTPUTS
 from bisect_nn.toolchain.kinds import Toolchain
 from bisect_nn.toolchain.kinds.handouts import Handouts
@@ -19,17 +21,22 @@ def script_name(handouts: Handouts) -> str:
 
 def script_text(handouts: Handouts, repro: Repro, toolchain: Toolchain) -> str:
     """The driver's lines, and then its inference, as often as the failure needs."""
+    variables = {
+        name: value for name, value in toolchain.environment.items() if not SECRET_VARIABLE.search(name)
+    }
     if handouts.shell:
-        return _text(["#!/bin/sh", "set -e", *handouts.lines])
+        exports = (f"export {shlex.quote(f'{name}={value}')}" for name, value in variables.items())
+        return _text(["#!/bin/sh", "set -e", *exports, *handouts.lines])
+    lines = [*(["import os", f"os.environ.update({variables!r})"] if variables else []), *handouts.lines]
     if not handouts.inference:
-        return _text(handouts.lines)
+        return _text(lines)
     ending = [f"outputs = {handouts.inference}"]
     if mismatch := repro.outcome.observation.last(events.OutputMismatch):
         ending += _check(repro, mismatch.output, *toolchain.tolerances)
     if (count := toolchain.config.inferences * passes_needed(*repro.reproduced)) > 1:
         ending = [f"for _ in range({count}):", *(f"    {line}" for line in ending)]
     numpy = [line for line in ["import numpy as np"] if mismatch and line not in handouts.lines]
-    return _text([*numpy, *handouts.lines, *ending])
+    return _text([*numpy, *lines, *ending])
 
 
 def _check(repro: Repro, output: str, rtol: float, atol: float) -> list[str]:

@@ -34,3 +34,15 @@ def test_the_machine_is_taken_out(redact, line, posted):
 )
 def test_what_tells_the_vendor_something_stays(redact, line):
     assert redact(line) == line
+
+
+@pytest.mark.parametrize("name", ["root", "build", "node"])
+def test_a_user_name_that_is_an_everyday_word_is_replaced_only_in_an_address(monkeypatch, name):
+    monkeypatch.setenv("USER", name)
+    assert Redactor([])(f"no {name} node; ssh {name}@far") == f"no {name} node; ssh <user>@far"
+
+
+def test_private_text_is_found_in_a_binary_file(redact):
+    assert not redact.is_in(b"\x08\x07Conv\x00/tmp/nnb-a1b2/3/model.onnx\x00/vendor_build/src/conv.cc\xff")
+    for text in (b"/srv/Project X", b"by alice", b"k-12345678", b"/home/alice/tmp/nnb-a1b2/3/model.onnx"):
+        assert redact.is_in(b"\x08\x07" + text + b"\x00")

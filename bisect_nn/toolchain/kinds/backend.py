@@ -55,6 +55,7 @@ class BackendToolchain(SandboxedToolchain):
         super().__init__(config, notify)
         self.name, self.rules, self.built_in = backend.name, backend.rules, backend.built_in
         self.precision, self.static_shapes = backend.precision, backend.static_shapes
+        self.environment = backend.environment
         self.needs_sdk = bool(backend.sdk_variables)
         self.returns_outputs = not (config.stop_after or config.run_cmd)
         self.option_specs, self.options = backend.options, checked_options(backend, config)
@@ -110,7 +111,7 @@ class BackendToolchain(SandboxedToolchain):
         return [self.python, *launcher, str(self.backend.folder / self.backend.driver), REQUEST]
 
     def variables(self) -> dict[str, str]:
-        variables = {**super().variables(), **self.backend.environment}
+        variables = {**super().variables(), **self.environment}
         if not self.config.container:
             inherited = filter(None, os.environ.get("PYTHONPATH", "").split(":"))
             variables["PYTHONPATH"] = os.pathsep.join([str(SHARED), *map(self.config.path, inherited)])

@@ -56,6 +56,8 @@ class Toolchain(ABC):
         self.option_specs: Mapping[str, Option] = {}
         self.options: Mapping[str, str] = {}
         """The value of each option that was given or has a default."""
+        self.environment: Mapping[str, str] = {}
+        """The variables that a backend's manifest sets."""
 
     @property
     def container(self) -> Container | None:
