@@ -1,7 +1,7 @@
 """What report.md and report.html both say. The templates only arrange and escape it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from bisect_nn.bundle.explanation import Experiment
 from bisect_nn.bundle.schema import FailureFacts, Report
@@ -88,8 +88,9 @@ def _cause(failure: FailureFacts) -> str:
 
 
 def _signature(signature: Signature) -> list[str]:
-    """A line for each part that is set."""
-    parts = {name.replace("_", " "): value for name, value in vars(signature).items() if value}
+    """A line for each part that is set, but for those that only say how it is stored."""
+    values = {field.name: getattr(signature, field.name) for field in fields(signature) if field.repr}
+    parts = {name: value for name, value in values.items() if value and isinstance(value, str | tuple)}
     parts["kind"] = signature.kind.value
     width = max(map(len, parts))
     return [
