@@ -36,7 +36,7 @@ def make_report(
     outcome, seen, config = repro.outcome, repro.outcome.observation, toolchain.config
     assert outcome.signature is not None
     backtrace = tuple(redact(frame) for frame in repro.backtrace)
-    signature = replace(_redacted(outcome.signature, redact), frame=top_frame(backtrace))
+    signature = replace(outcome.signature.reworded(redact), frame=top_frame(backtrace))
     lines = [event.argv for event in seen.all(events.CommandLine)]
     # A library call is one word, and is shown as it is.
     commands = [argv[0] if len(argv) == 1 else shlex.join(map(redact, argv)) for argv in lines]

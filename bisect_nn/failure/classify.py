@@ -4,15 +4,19 @@ import re
 import signal
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from bisect_nn.failure import events, rules
-from bisect_nn.failure.frames import fatal_site, last_exception, native_frames, top_frame
+from bisect_nn.failure.cause import Cause, Learnt, Transcript, forms_in
+from bisect_nn.failure.first_error import ErrorLines, last_exception
+from bisect_nn.failure.frames import fatal_site, native_frames, top_frame
 from bisect_nn.failure.kinds import Kind
 from bisect_nn.failure.masking import mask, plain
 from bisect_nn.failure.observation import Observation
 from bisect_nn.failure.outcome import Outcome, Status
 from bisect_nn.failure.rules import Rule, RuleKind
-from bisect_nn.failure.signature import CAUSE_SEPARATOR, Signature
+from bisect_nn.failure.signature import CAUSE_SEPARATOR, SCHEME, Signature
+from bisect_nn.failure.statements import Vocabulary
 
 _CRASHES = {getattr(signal, name).value for name in rules.DEATHS}
 # A batch scheduler or a shutdown signals the toolchain too. Stored as a failure, that would mislead a resumed run.
@@ -24,22 +28,9 @@ _KIND_OF_EVENT: dict[type[events.Trouble], Kind] = {
     events.OutOfMemory: Kind.OUT_OF_MEMORY,
     events.PredicateTrue: Kind.PREDICATE,
 }
-_MAX_ERROR_LINES = 200
+# A program raises these itself, so what it said last is likely to be why.
+_DELIBERATE = ("SIGABRT", "SIGILL", "SIGTRAP", "")
 _MAX_LINE = 4000
-# A shell, Python or the driver adds these lines after the program's own last output. Python's heading has no signal
-# after it when a second thread crashes before Python has written that.
-_AFTERMATH = re.compile(
-    "|".join(
-        [
-            *rules.DEATHS.values(),
-            r"^Fatal Python error: *$",
-            r"^\[driver\] ",
-            r"^\[backtrace\]",
-            r"^\[New |^\[Thread ",
-        ]
-    ),
-    re.MULTILINE,
-)
 
 
 @dataclass(frozen=True)
@@ -49,23 +40,41 @@ class Classifier:
     """The model's node and tensor names."""
     match: str | None = None
     noise: frozenset[str] = frozenset()
-    """Masked error lines that a passing run prints too."""
+    """Masked error lines that a passing run prints too, for signatures of scheme 1."""
+    words: Vocabulary = Vocabulary()  # noqa: RUF009
+    """The model's op types, and the names of its dimensions and graphs."""
+    learnt: Learnt = Learnt()  # noqa: RUF009
 
     def classify(self, seen: Observation) -> Outcome:
         return _Reading(self, seen).outcome()
 
-    def ignoring(self, passing: Observation) -> "Classifier":
-        """A classifier for which the error lines of this passing run are no evidence."""
-        lines = _Reading(self, passing).error_lines()
-        return replace(self, noise=self.noise | {mask(line, self.names) for line in lines})
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return self.words.joined(Vocabulary(self.names))
+
+    def ignoring(self, passing: Observation, words: Vocabulary = Vocabulary()) -> "Classifier":  # noqa: B008
+        """A classifier for which this passing run's lines are no evidence. `words` are those of its model."""
+        log = _Reading(self, passing).log
+        harmless = self.learnt.harmless | forms_in(log, self.vocabulary.joined(words))
+        noise = self.noise | ErrorLines(self.names, ()).masked(log)
+        return replace(self, noise=noise, learnt=replace(self.learnt, harmless=harmless))
 
     def masking(self, names: frozenset[str]) -> "Classifier":
         """A classifier that masks these names too."""
-        return replace(self, names=self.names | names)
+        return self if names <= self.names else replace(self, names=self.names | names)
 
     def meets_match(self, seen: Observation) -> bool:
         """Whether the log has what `--match` asks for."""
         return self.match is None or re.search(self.match, plain(seen.log), re.MULTILINE) is not None
+
+
+@dataclass(frozen=True)
+class _Ending:
+    """How a run failed, in one scheme."""
+
+    kind: Kind
+    cause: Cause = Cause()  # noqa: RUF009
+    code: str = ""
 
 
 class _Reading:
@@ -76,10 +85,11 @@ class _Reading:
         self._rules = [*classifier.rules, *rules.BUILT_IN]
         ignored = [re.compile(rule.pattern) for rule in self._rules if rule.kind is RuleKind.IGNORE]
         self._lines = [line[:_MAX_LINE] for line in plain(seen.log).split("\n")]
-        self._log = "\n".join(line for line in self._lines if not any(rule.search(line) for rule in ignored))
+        self.log = "\n".join(line for line in self._lines if not any(rule.search(line) for rule in ignored))
         tool = seen.last(events.ToolFailed)
         self._status = tool.status if tool else seen.status
         self._matched = self._line(classifier.match) if classifier.match else ""
+        self._errors = ErrorLines(classifier.names, classifier.noise)
 
     def outcome(self) -> Outcome:
         return (
@@ -124,9 +134,9 @@ class _Reading:
     def _stopped(self) -> Outcome | None:
         for reported, kind in _KIND_OF_EVENT.items():
             if event := self._seen.last(reported):
-                return self._fail(kind, note=event.message)
+                return self._fail(_Ending(kind), note=event.message)
         if self._status != 0 and (line := self._line(rules.OUT_OF_MEMORY)):
-            return self._fail(Kind.OUT_OF_MEMORY, note=line)
+            return self._fail(_Ending(Kind.OUT_OF_MEMORY), note=line)
         return None
 
     def _death(self) -> Outcome | None:
@@ -141,43 +151,61 @@ class _Reading:
         if not (own or child or reported):
             return None
         assertion, uncaught = self._line(rules.ASSERTION, last=True), self._line(rules.UNCAUGHT, last=True)
-        if (own or child) not in ("SIGABRT", "SIGILL", "SIGTRAP", ""):
+        deliberate = (own or child) in _DELIBERATE
+        if not deliberate:
             assertion = uncaught = ""
         kind = Kind.ASSERTION if assertion else Kind.UNCAUGHT if uncaught else Kind.SIGNAL
         if not own and (self._status == 0 or self._seen.last(events.NullBuild)):
             kind = Kind.CHILD_DIED
-        cause = (
-            assertion or uncaught or self._vendor_cause() or self._matched or reported or self._last_words()
+        end = rules.AFTERMATH.search(self.log)
+        said, site = self.log[: end.start() if end else None], fatal_site(self.log)
+        picked = self._vendor_cause() or self._matched or reported
+        cause = self._transcript(self.log).raised() if assertion or uncaught else None
+        cause = cause or Cause.of(assertion or uncaught or picked)
+        if not cause.reasons:
+            cause = self._transcript(said).last_words(deliberate)
+        former = Cause.of(assertion or uncaught or picked or self._errors.last(said))
+        return self._fail(
+            _Ending(kind, replace(cause, site=cause.site or site)),
+            _Ending(kind, replace(former, site=site)),
+            signal=own or child,
         )
-        return self._fail(kind, [cause], signal=own or child, site=fatal_site(self._log))
 
     def _error(self) -> Outcome | None:
         if self._status == 0 or self._seen.last(events.NullBuild):
             return None
-        raised = last_exception(self._log)
-        vendor = self._vendor_cause()
-        if raised:
-            earlier = self._matched or self._first_error(self._log[: raised.start])
-            causes = [vendor] if vendor else [raised.message, earlier]
-            return self._fail(Kind.EXCEPTION, causes, code=raised.type, site=raised.site)
-        if self._status in (126, 127) and not self._seen.last(events.ToolFailed):
-            last = self._log.strip().rpartition("\n")[2]
+        raised, status = last_exception(self.log), f"status {self._status}"
+        if self._status in (126, 127) and not (raised or self._seen.last(events.ToolFailed)):
+            last = self.log.strip().rpartition("\n")[2]
             message = f"a program could not be found or started (exit status {self._status}): {last}"
             return Outcome(Status.SETUP, self._seen, message)
-        assertion = self._line(rules.ASSERTION, last=True)
-        cause = vendor or assertion or self._matched or self._first_error(self._log)
+        vendor, assertion = self._vendor_cause(), self._line(rules.ASSERTION, last=True)
         kind = Kind.ASSERTION if assertion and not vendor else Kind.EXIT
-        return self._fail(kind, [cause], code=f"status {self._status}")
+        if raised:
+            earlier = self._matched or self._errors.first(self.log[: raised.start])
+            lines = Cause.of(vendor) if vendor else Cause.of(raised.message, earlier)
+            former = _Ending(Kind.EXCEPTION, replace(lines, site=raised.site), raised.type)
+        else:
+            lines = Cause.of(vendor or assertion or self._matched or self._errors.first(self.log))
+            former = _Ending(kind, lines, status)
+        cause = self._transcript(self.log).of_exit()
+        if picked := vendor or self._matched:
+            cause = replace(Cause.of(picked), exception=cause.exception, site=cause.site)
+        ending = _Ending(Kind.EXCEPTION, cause, cause.exception) if cause.exception else _Ending(kind, cause, status)
+        return self._fail(ending, former)
 
     def _null_build(self) -> Outcome | None:
         seen = self._seen
         null = seen.last(events.NullBuild)
         line = next((self._around(hit) for _, hit in self._hits(RuleKind.FAILURE)), "")
-        if null or line or not seen.last(events.Completed):
-            message = line or (null.message if null else "the driver ended before it had finished")
-            cause = self._vendor_cause() or self._matched or self._first_error(self._log)
-            return self._fail(Kind.NULL_BUILD, [cause, message])
-        return None
+        if not (null or line) and seen.last(events.Completed):
+            return None
+        message = line or (null.message if null else "the driver ended before it had finished")
+        picked = self._vendor_cause() or self._matched
+        cause = Cause.of(picked) if picked else self._transcript(self.log).of_exit(last_line_counts=False)
+        cause = replace(cause, reasons=[*cause.reasons, message], headline=cause.headline or message, site="")
+        former = Cause.of(picked or self._errors.first(self.log), message)
+        return self._fail(_Ending(Kind.NULL_BUILD, cause), _Ending(Kind.NULL_BUILD, former))
 
     def _not_exercised(self) -> Outcome | None:
         """Give no verdict on a run that fell back to the CPU.
@@ -191,53 +219,54 @@ class _Reading:
     def _wrong_outputs(self) -> Outcome | None:
         seen = self._seen
         if mismatch := seen.last(events.OutputMismatch):
-            return replace(self._fail(mismatch.kind, note=mismatch.message), severity=mismatch.severity)
+            outcome = self._fail(_Ending(mismatch.kind), note=mismatch.message, output=mismatch.output)
+            return replace(outcome, severity=mismatch.severity)
         if event := seen.last(events.Uncompared):
             return Outcome(Status.UNDECIDED, seen, event.message)
         # The user's own pattern counts even on a line that the backend's rules call harmless.
         matched = self._matched
         if self._with.match and not matched:
             matched = next((line.strip() for line in self._lines if re.search(self._with.match, line)), "")
-        return self._fail(Kind.LOG_MATCH, [matched]) if matched else None
+        return self._fail(_Ending(Kind.LOG_MATCH, Cause.of(matched))) if matched else None
 
     def _fail(
-        self,
-        kind: Kind,
-        causes: Sequence[str] = (),
-        note: str = "",
-        signal: str = "",
-        code: str = "",
-        site: str = "",
+        self, ending: _Ending, former: _Ending | None = None, note: str = "", signal: str = "", output: str = ""
     ) -> Outcome:
-        causes = [cause for cause in dict.fromkeys(causes) if cause]
-        frames = native_frames(self._log) if signal else ()
-        masked = CAUSE_SEPARATOR.join(mask(cause, self._with.names) for cause in causes)
-        signature = Signature(self._seen.stage, kind, signal, code, masked, top_frame(frames), site)
+        """`former` is how scheme 1 reads the run, where that differs."""
+        kind, cause, former = ending.kind, ending.cause, former or ending
+        frames = native_frames(self.log) if signal else ()
+        masked = CAUSE_SEPARATOR.join(mask(line, self._with.names) for line in former.cause.reasons)
+        reasons = self._statements(cause.reasons)
+        signature = Signature(
+            self._seen.stage,
+            kind,
+            signal,
+            ending.code,
+            CAUSE_SEPARATOR.join(reasons),
+            top_frame(frames),
+            cause.site,
+            tuple(line for line in self._statements(cause.details) if line not in reasons),
+            self._statements(cause.context),
+            output,
+            SCHEME,
+            (former.kind.value, former.code, masked, former.cause.site),
+        )
         head = signal if kind is Kind.SIGNAL else kind.value
-        if kind is not Kind.SIGNAL and (signal or code):
-            head += f" ({signal or code})"
-        detail = " ".join((causes[0] if causes else note).split())
-        detail = detail if len(detail) <= 400 else f"{detail[:150]} ... {detail[-240:]}"
-        summary = f"{head} at stage {signature.stage}" + (f": {detail}" if detail else "")
-        return Outcome(Status.FAIL, self._seen, summary, signature, "\n".join(causes), frames, reason=detail)
+        if kind is not Kind.SIGNAL and (signal or ending.code):
+            head += f" ({signal or ending.code})"
+        reason = " ".join((cause.headline or note).split())
+        reason = reason if len(reason) <= 400 else f"{reason[:150]} ... {reason[-240:]}"
+        summary = f"{head} at stage {signature.stage}" + (f": {reason}" if reason else "")
+        lines = dict.fromkeys((*cause.reasons, *cause.details, *cause.outer))
+        evidence = "\n".join(sorted(lines, key=lambda line: self.log.find(line) % (len(self.log) + 1)))
+        return Outcome(Status.FAIL, self._seen, summary, signature, evidence, frames, reason=reason)
 
-    def error_lines(self, text: str | None = None) -> Iterator[str]:
-        lines = dict.fromkeys((self._log if text is None else text).split("\n"))
-        errors = (line for line in lines if _is_error(line))
-        return (line for line, _ in zip(errors, range(_MAX_ERROR_LINES), strict=False))
+    def _transcript(self, log: str) -> Transcript:
+        return Transcript(log, self._with.vocabulary, self._with.learnt)
 
-    def _is_new(self, line: str) -> bool:
-        return not self._with.noise or mask(line, self._with.names) not in self._with.noise
-
-    def _first_error(self, text: str) -> str:
-        """The first error line. The last is often a catch-all, and the middle ones change as the graph shrinks."""
-        return next((line.strip() for line in self.error_lines(text) if self._is_new(line)), "")
-
-    def _last_words(self) -> str:
-        """The last line before a crash, if it is an error. An earlier error does not explain a signal."""
-        end = _AFTERMATH.search(self._log)
-        line = self._log[: end.start() if end else None].rstrip().rpartition("\n")[2]
-        return line.strip() if _is_error(line) and self._is_new(line) else ""
+    def _statements(self, lines: Sequence[str]) -> tuple[str, ...]:
+        statements = (self._with.vocabulary.statement(line) for line in lines)
+        return tuple(dict.fromkeys(self._with.learnt.fitted(one) for one in statements if one))
 
     def _vendor_cause(self) -> str:
         return next((hit[0].strip() for _, hit in self._hits(RuleKind.CAUSE)), "")
@@ -248,23 +277,15 @@ class _Reading:
                 yield rule, hit
 
     def _search(self, pattern: str) -> re.Match[str] | None:
-        return re.search(pattern, self._log, re.MULTILINE)
+        return re.search(pattern, self.log, re.MULTILINE)
 
     def _line(self, pattern: str, last: bool = False) -> str:
-        hits = list(re.finditer(pattern, self._log, re.MULTILINE))
+        hits = list(re.finditer(pattern, self.log, re.MULTILINE))
         return self._around(hits[-1 if last else 0]) if hits else ""
 
     def _around(self, hit: re.Match[str]) -> str:
-        end = self._log.find("\n", hit.end())
-        return self._log[self._log.rfind("\n", 0, hit.start()) + 1 : end if end >= 0 else None].strip()
-
-
-def _is_error(line: str) -> bool:
-    return (
-        re.search(rules.ERROR_LINE, line) is not None
-        and re.search(rules.WARNING_LINE, line) is None
-        and not line.startswith("[driver] ")
-    )
+        end = self.log.find("\n", hit.end())
+        return self.log[self.log.rfind("\n", 0, hit.start()) + 1 : end if end >= 0 else None].strip()
 
 
 def _signal_name(status: int) -> str:

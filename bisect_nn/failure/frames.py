@@ -1,7 +1,7 @@
-"""Stack frames in a log: native ones from gdb or an Android crash report, and Python's."""
+"""Stack frames in a log: native ones from gdb or an Android crash report, and those of Python, Java and .NET."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 _NATIVE = re.compile(r"#(\d{2,3}) pc ([0-9a-f]+) +(\S+)(.*)")
@@ -14,8 +14,9 @@ _DUMP = re.compile(
 _SITE_DEPTH = 2
 _OUTERMOST = ("<module>", "_run_module_as_main", "_bootstrap")
 _STANDARD_LIBRARY = re.compile(r"/lib/python[\d.]+/(?!site-packages|dist-packages)")
-_TRACEBACK = "Traceback (most recent call last):"
-_RAISED = re.compile(r"^([A-Za-z_][\w.]*)(?::(.*))?$")
+_MANAGED_FRAME = re.compile(r"\s+at (?:[\w.]+/)?([\w$.`<>\[\]|]+)\(")
+_PLATFORMS = ("java.", "javax.", "jdk.", "sun.", "kotlin.", "scala.", "System.", "Microsoft.")
+_ANGLE_BRACKET = re.compile(r"(operator(?:<=>|<<?=?|>>?=?|->)|[<>])")
 
 
 def native_frames(log: str) -> tuple[str, ...]:
@@ -29,8 +30,8 @@ def native_frames(log: str) -> tuple[str, ...]:
         if int(number) == 0 and traces[-1]:
             traces.append([])
         library = PurePosixPath(path).name
-        symbol = _SYMBOL.search(rest[:1000])
-        traces[-1].append(f"{library}: {symbol[1]}" if symbol else f"{library}+{int(offset, 16):#x}")
+        symbol = _SYMBOL.search(rest[:4000])
+        traces[-1].append(f"{library}: {without_templates(symbol[1])}" if symbol else f"{library}+{int(offset, 16):#x}")
     return tuple(next((trace for trace in reversed(traces) if not _sent_to_itself(trace)), traces[-1]))
 
 
@@ -62,33 +63,26 @@ def fatal_site(log: str) -> str:
     return " < ".join(own[:_SITE_DEPTH]) if whole or len(own) >= _SITE_DEPTH else ""
 
 
-@dataclass(frozen=True)
-class Raised:
-    type: str
-    message: str
-    site: str
-    start: int
-    """Where in the log the first traceback begins."""
+def python_site(traceback: Sequence[str]) -> str:
+    """The innermost frame of a traceback that is outside the standard library."""
+    return next(iter(_own_frames(_PYTHON_FRAME.findall("\n".join(traceback))[::-1])), "")
 
 
-def last_exception(log: str) -> Raised | None:
-    """The last Python exception in the log. It need not be the last line, since warnings may follow a traceback."""
-    _, found, after = log.rpartition(_TRACEBACK)
-    if not found:
-        return None
-    lines = after.split("\n")[1:]
-    for at, line in enumerate(lines):
-        if raised := _RAISED.match(line):
-            message = [(raised[2] or "").strip()]
-            for more in lines[at + 1 : at + 5]:
-                if raised[2] is None or message[-1][-1:] not in ("", ":"):
-                    break
-                message.append(more.strip())
-            frames = _PYTHON_FRAME.findall("\n".join(lines[:at]))[::-1]
-            name = raised[1].rpartition(".")[2]
-            site = next(iter(_own_frames(frames)), "")
-            return Raised(name, " ".join(message).strip(), site, log.index(_TRACEBACK))
-    return None
+def managed_site(frame: str) -> str:
+    """The function in a Java or .NET frame, unless it is the platform's own."""
+    found = _MANAGED_FRAME.match(frame)
+    return found[1] if found and not found[1].startswith(_PLATFORMS) else ""
+
+
+def without_templates(frame: str) -> str:
+    """The frame with `<>` for the arguments of each C++ template, which can fill a page."""
+    kept, depth = [], 0
+    for piece in _ANGLE_BRACKET.split(frame):
+        depth -= piece == ">" and depth > 0
+        if depth == 0:
+            kept.append(piece)
+        depth += piece == "<"
+    return frame if frame.startswith("<") else "".join(kept)
 
 
 def _own_frames(frames: list[tuple[str, str, str]]) -> list[str]:

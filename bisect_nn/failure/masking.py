@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 _COLOURS = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*\x07")
 # Error codes and source lines tell failures apart, so their digits stay.
-_KEPT = re.compile(
+CODES = re.compile(
     r"((?i:\b(?:error[ _]?)?code|\berrno|\berror|\bstatus|\bsignal)(?:\]? ?[:=] ?| )-?(?:0x[0-9a-fA-F]{1,8}|\d+)\b"
     r"|\b[\w-]+\.(?:c|cc|cpp|cxx|cu|h|hpp|py|rs):\d+)"
 )
@@ -43,14 +43,17 @@ def find_names(text: str, names: Iterable[str]) -> Iterator[tuple[str, re.Patter
             yield name, pattern
 
 
-def mask(text: str, names: Collection[str]) -> str:
-    """Names, numbers, addresses, times and shapes all become `#`. Op types and error codes stay."""
+def mask(text: str, names: Collection[str], longest: int = _MAX_LINE) -> str:
+    """Names, numbers, addresses, times and shapes all become `#`. Op types and error codes stay.
+
+    Stored signatures were masked by this function, so what it gives for a line must not change.
+    """
     found = [pattern for _, pattern in find_names(text, names)]
     # A name may look like a path, so long ones go before folders do.
     for pattern in found:
         if "/" in pattern.pattern or "\n" in pattern.pattern:
             text = pattern.sub("#", text)
-    pieces = _KEPT.split(_VOLATILE.sub("#", _FOLDERS.sub("", text[: 4 * _MAX_LINE])))
+    pieces = CODES.split(_VOLATILE.sub("#", _FOLDERS.sub("", text[: 4 * longest])))
     for at in range(0, len(pieces), 2):
         piece = pieces[at]
         for pattern in found:
@@ -58,4 +61,4 @@ def mask(text: str, names: Collection[str]) -> str:
         piece = _NUMBERS.sub("\0", _GLUED.sub("#", piece)).replace("\0", "#")
         piece = _NUMBERED.sub("#", piece)
         pieces[at] = _BRACKETS.sub(r"\1#\2", _LISTS.sub("#", re.sub(r"#[-/.:T#]*#", "#", piece)))
-    return " ".join("".join(pieces).split())[:_MAX_LINE]
+    return " ".join("".join(pieces).split())[:longest]

@@ -1,5 +1,6 @@
 """What log lines mean, as data. A backend's manifest adds rules of its own."""
 
+import re
 from dataclasses import dataclass
 from enum import Enum
 
@@ -72,9 +73,6 @@ ERROR_LINE = (
     r"(?i)\b(?:errors?|fatal|fail(?:ed|ure|s)?|exception|panic|abort(?:ing|ed)?|cannot|can't|could not|unable to"
     r"|unsupported|not (?:supported|implemented)|invalid|crash\w*|assert\w*|segfault|bug)\b|error_code|<E>|\[E[:\] ]"
 )
-WARNING_LINE = (
-    r"(?i)^.{0,60}?(?:\bwarn(?:ing)?\b|\w+Warning: |<W>|\[[WIV][:\] ]|\binfo\b)|\b(?:0|no) errors\b"
-)
 
 _WORDS = {
     "SIGSEGV": "Segmentation fault",
@@ -91,5 +89,13 @@ DEATHS = {
     rf"|Fatal signal \d+ \({name}\)|died with <Signals\.{name}|(?:killed by|received) signal {name}\b"
     for name, words in _WORDS.items()
 }
+# A shell, Python or the driver adds these lines after the program's own last output. Python's heading has no signal
+# after it when a second thread crashes before Python has written that.
+AFTERMATH = re.compile(
+    "|".join(
+        [*DEATHS.values(), r"^Fatal Python error: *$", r"^\[driver\] ", r"^\[backtrace\]", r"^\[New |^\[Thread "]
+    ),
+    re.MULTILINE,
+)
 
 NOTABLE = (ASSERTION, UNCAUGHT, "|".join(_WORDS.values()), r"ERROR|FATAL|[Ee]rror:")

@@ -22,6 +22,7 @@ CREATE TABLE IF NOT EXISTS runs (
     scope TEXT, candidate TEXT, trial TEXT, observation BLOB NOT NULL, PRIMARY KEY (scope, candidate, trial)
 );
 CREATE TABLE IF NOT EXISTS finished (scope TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value INTEGER NOT NULL);
 PRAGMA user_version = {FORMAT};
 """
 
@@ -56,6 +57,12 @@ class RunCache:
         stored = {"status": seen.status, "log": seen.log, "seconds": seen.seconds, "events": listed}
         packed = zlib.compress(json.dumps(stored).encode(), 1)
         self._execute("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?)", scope, candidate, trial, packed)
+
+    def remember(self, fact: str, value: int) -> None:
+        self._execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", fact, value)
+
+    def recall(self, fact: str) -> int | None:
+        return next((int(value) for (value,) in self._execute("SELECT value FROM facts WHERE name = ?", fact)), None)
 
     def times_finished(self, scope: str) -> int:
         return int(self._execute("SELECT COUNT(*) FROM finished WHERE scope = ?", scope)[0][0])

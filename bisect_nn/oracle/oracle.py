@@ -1,5 +1,6 @@
 """Judge candidates against a target, with repeats for a flaky failure and speculative runs on idle slots."""
 
+import contextlib
 import itertools
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
@@ -47,6 +48,9 @@ class Oracle:
         self.timeouts = TimeoutPolicy(session.runner.config.timeout, target)
         self.saw_a_pass = saw_a_pass
         """True once a candidate has passed, which shows that the setup is not what fails."""
+        self.hang_in_doubt = False
+        """True if the toolchain may be only slow, and the budget had no room to find out."""
+        self._was_patient = False
 
     def retarget(self, target: Target) -> None:
         """Switch to a refined target for the same failure. What is known of run times is kept."""
@@ -77,7 +81,7 @@ class Oracle:
                 if step.candidate is None or trial is None:
                     yield Judged(step.probe, None, Verdict.UNDECIDED, None)
                 elif step.number > settled:
-                    verdict, outcome = self._weigh(step.candidate, trial.outcome())
+                    verdict, outcome = self._weigh(step.candidate, self._read(step.candidate, trial))
                     if verdict is not Verdict.PASSES or step.attempt == repeats - 1:
                         settled = step.number
                         yield Judged(step.probe, step.candidate, verdict, outcome)
@@ -98,9 +102,11 @@ class Oracle:
                     started.append(self.session.start(self.target, candidate, label, timeout))
             except BudgetSpent:
                 labels = iter(())
-            for outcome in (trial.outcome() for trial in started):
-                self.timeouts.observe(outcome)
-                yield self.target.verdict(outcome), outcome
+            for trial in started:
+                with contextlib.suppress(BudgetSpent):
+                    outcome = trial.outcome()
+                    self.timeouts.observe(outcome)
+                    yield self.target.verdict(outcome), outcome
 
     def start_backtrace(self, candidate: Candidate, label: str = "gdb") -> Trial:
         """Start a run under gdb.
@@ -127,15 +133,18 @@ class Oracle:
     def _start(self, step: _PlannedRun[Probe]) -> Trial | None:
         if step.candidate is None:
             return None
-        timeout = self.timeouts.candidate
-        # A run must not outlast the budget. The exception is a hang, which a run that is cut short would mimic.
-        if not self.target.is_hang:
-            timeout = min(timeout, max(self.session.budget.seconds_left(), 1))
-        return self.session.start(self.target, step.candidate, str(step.attempt), timeout)
+        return self.session.start(self.target, step.candidate, str(step.attempt), self.timeouts.candidate)
+
+    def _read(self, candidate: Candidate, trial: Trial) -> Outcome:
+        """The outcome of a run, which may have started before the latest thing was learnt."""
+        outcome = trial.outcome()
+        if outcome.signature and trial.classifier.learnt != self.target.classifier.learnt:
+            return self.target.reread(Failing(candidate, outcome)).outcome
+        return outcome
 
     def _weigh(self, candidate: Candidate, outcome: Outcome) -> tuple[Verdict, Outcome]:
         self.timeouts.observe(outcome)
-        if self.timeouts.may_be_slow:
+        if self.timeouts.may_be_slow and not self._was_patient:
             self._rule_out_slowness()
         if outcome.status is Status.SETUP:
             self._recheck_setup(outcome)
@@ -159,9 +168,17 @@ class Oracle:
             raise ToolchainError(f"{outcome.summary} The same command then goes on where it stopped.")
 
     def _rule_out_slowness(self) -> None:
-        self.timeouts.extend()
+        """Run the original with a longer timeout. This is the only wait past --timeout."""
+        session, seconds, self._was_patient = self.session, self.timeouts.patient, True
+        if seconds > session.budget.seconds_left() / 2:
+            self.hang_in_doubt = True
+            return
+        session.progress.note(
+            f"parts of the model are slow, so the original is run once more for up to {seconds:g} s, to tell "
+            "a slow toolchain from a hung one"
+        )
         # Stored runs are found by this label, so it stays as it is.
-        outcome = self.session.run(self.target, self.target.original.model, "patient", self.timeouts.full)
+        outcome = session.run(self.target, self.target.original.model, "patient", seconds)
         if outcome.kind is not Kind.HANG:
             raise NoFailureError(
                 f"the toolchain is slow, not hung: given more time, it ended after "

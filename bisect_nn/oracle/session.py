@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bisect_nn.failure import Classifier, Kind, Observation, Outcome, Status, events
 from bisect_nn.graph.candidate import Candidate
-from bisect_nn.oracle.budget import Budget
+from bisect_nn.oracle.budget import Budget, BudgetSpent
 from bisect_nn.oracle.cache import RunCache
 from bisect_nn.oracle.target import Target
 from bisect_nn.text.progress import Progress
@@ -30,6 +30,7 @@ class Trial:
     cancel: threading.Event = field(default_factory=threading.Event)
 
     def outcome(self) -> Outcome:
+        """Raises BudgetSpent if the time budget ended the run."""
         try:
             return self.future.result()
         finally:
@@ -105,6 +106,23 @@ class Session:
             key, candidate, classifier, timeout, debug, partial(self._store, key, target, timeout)
         )
 
+    def first_run_passed(self, target: Target, now: bool) -> bool:
+        """Whether the original passed before it failed, at the first start in this folder.
+
+        A later start must search as that one did, or the stored runs would not answer its questions.
+        """
+        fact = f"first run passed {target.scope} {target.original.model.digest}"
+        if self._cache.recall(fact) is None:
+            self._cache.remember(fact, now)
+        return bool(self._cache.recall(fact))
+
+    def passes_needed(self, model: Candidate) -> int:
+        """How many passes of this model an earlier start found to be needed, on any toolchain."""
+        return self._cache.recall(f"passes needed {model.digest}") or 1
+
+    def remember_passes_needed(self, target: Target) -> None:
+        self._cache.remember(f"passes needed {target.original.model.digest}", target.repeats)
+
     def times_finished(self, target: Target) -> int:
         """How many earlier starts in this folder ran to their end."""
         return self._cache.times_finished(target.scope)
@@ -128,7 +146,7 @@ class Session:
         cancel = threading.Event()
 
         def run() -> Outcome:
-            outcome = self.runner.run(candidate, classifier, timeout, debug, cancel)
+            outcome = self._run_within_budget(candidate, classifier, timeout, debug, cancel)
             store(outcome)
             self.budget.observe(outcome.observation.seconds)
             self.progress.ran(candidate.node_count, outcome.summary, outcome.observation.seconds)
@@ -137,6 +155,18 @@ class Session:
         self._running = {other: trial for other, trial in self._running.items() if not trial.future.done()}
         self._running[key] = Trial(self._threads.submit(run), classifier, cancel)
         return self._running[key]
+
+    def _run_within_budget(
+        self, candidate: Candidate, classifier: Classifier, timeout: float, debug: bool, cancel: threading.Event
+    ) -> Outcome:
+        """A run that the deadline ends says nothing of the model, least of all that it hangs."""
+        left = self.budget.seconds_left()
+        if left <= 0:
+            raise BudgetSpent
+        outcome = self.runner.run(candidate, classifier, min(timeout, left), debug, cancel, longest_wait=left)
+        if left < timeout and outcome.kind is Kind.HANG:
+            raise BudgetSpent
+        return outcome
 
     def _recall(self, key: _Key, timeout: float) -> Observation | None:
         seen = self._undecided.get(key) or self._cache.get(*key)

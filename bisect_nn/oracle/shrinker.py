@@ -2,14 +2,26 @@
 
 from collections.abc import Generator, Iterable, Iterator
 
-from bisect_nn.failure import Outcome, Verdict
+from bisect_nn.failure import Outcome, Verdict, events
 from bisect_nn.graph.candidate import Candidate
+from bisect_nn.oracle.learner import Learner
 from bisect_nn.oracle.oracle import Judged, Oracle
 from bisect_nn.oracle.problem import Build, Probe
-from bisect_nn.oracle.target import Failing
+from bisect_nn.oracle.target import Failing, Target
 from bisect_nn.search import Ask, first
 
 _MAX_OTHERS = 20
+# A search that has seen this many passes in a row, with many nodes left, may be missing a rare failure.
+_LONG_STREAK, _STREAK_IF_FLAKY, _MANY_NODES = 30, 5, 8
+_FEW_VALUES_OFF, _NEARLY_ALL_OFF = 0.1, 0.9
+
+
+class Revised(Exception):
+    """What the runs have taught changes an earlier verdict. `Shrinker.recover` finds the new best."""
+
+
+class Flaky(Exception):
+    """The best model has passed, so the passes of smaller ones prove little."""
 
 
 class OtherFailures:
@@ -23,12 +35,27 @@ class OtherFailures:
 
     def add(self, failing: Failing) -> None:
         for at, known in enumerate(self._found):
-            if known.signature.matches(failing.signature):
+            if known.signature.matches(failing.signature) or _reads_alike(known, failing):
                 if failing.model.smaller_than(known.model):
                     self._found[at] = failing
                 return
         if len(self._found) < _MAX_OTHERS:
             self._found.append(failing)
+
+    def reread(self, target: Target) -> list[Failing]:
+        """Read each with all that is known now. Those that prove to be the target are taken out and returned."""
+        found, self._found = [target.reread(failing) for failing in self._found], []
+        same = [failing for failing in found if target.verdict(failing.outcome) is Verdict.SAME]
+        for failing in found:
+            if not any(failing is one for one in same):
+                self.add(failing)
+        return same
+
+
+def _reads_alike(one: Failing, other: Failing) -> bool:
+    """Whether a person would take the two for one failure, as they differ only in what is not shown."""
+    mine, theirs = one.signature, other.signature
+    return bool(mine.cause) and mine.loose() == theirs.loose()
 
 
 class Shrinker:
@@ -40,7 +67,13 @@ class Shrinker:
         self.smallest = oracle.target.original
         self.unanswered = 0
         """How many candidates got no verdict, not counting those that the toolchain would not offload at all."""
+        self.learner = Learner(oracle)
+        self.knows_rate = False
+        """True once the failure's rate has been looked into."""
         self._step = ""
+        self._rejected = OtherFailures()
+        self._pardoned: list[Failing] = []
+        self._streak = 0
 
     @property
     def best(self) -> Candidate:
@@ -67,14 +100,29 @@ class Shrinker:
 
         def ask(probes: Iterable[Probe]) -> Generator[tuple[Probe, Verdict], None, None]:
             for judged in self.judge(probes, smaller):
-                if judged.verdict is Verdict.SAME:
+                verdict = judged.verdict
+                if sideways and verdict is Verdict.SAME and _became_garbage(self.best_outcome, judged.failing.outcome):
+                    verdict = Verdict.OTHER
+                if verdict is Verdict.SAME:
                     self.go_on_from(judged.failing)
-                yield judged.probe, judged.verdict
+                elif judged.verdict is Verdict.OTHER and not sideways:
+                    self._rejected.add(judged.failing)
+                self._learn(judged)
+                self._watch_streak(verdict)
+                yield judged.probe, verdict
 
         return ask
 
     def offer(self, candidates: Iterable[Candidate | None]) -> bool:
         return first(self.asker(lambda candidate: candidate), candidates) is not None
+
+    def recover(self, last: Failing) -> None:
+        """Go on from the smallest model that still shows the failure: `last`, a rejected one, or the original."""
+        target = self.oracle.target
+        last, pardoned, self._pardoned = target.reread(last), self._pardoned, []
+        self.go_on_from(last if target.verdict(last.outcome) is Verdict.SAME else target.original)
+        models = sorted((failing.model for failing in pardoned), key=lambda model: model.node_count)
+        self.offer(models)
 
     def judge(self, probes: Iterable[Probe], build: Build[Probe]) -> Generator[Judged[Probe], None, None]:
         """Like `Oracle.judge`, but for parts of the user's model, whose other failures are worth keeping."""
@@ -84,3 +132,30 @@ class Shrinker:
             elif judged.verdict is Verdict.UNDECIDED and judged.outcome:
                 self.unanswered += not judged.outcome.observation.stayed_on_cpu
             yield judged
+
+    def _learn(self, judged: Judged[Probe]) -> None:
+        if not self.learner.learn(judged):
+            return
+        target = self.oracle.target
+        self.smallest = target.reread(self.smallest)
+        self._pardoned += self._rejected.reread(target)
+        misjudged = self.others.reread(target)
+        if misjudged or self._pardoned or target.verdict(self.best_outcome) is not Verdict.SAME:
+            raise Revised
+
+    def _watch_streak(self, verdict: Verdict) -> None:
+        self._streak = 0 if verdict is Verdict.SAME else self._streak + (verdict is Verdict.PASSES)
+        target = self.oracle.target
+        if self.knows_rate or target.is_hang or self.best.node_count <= _MANY_NODES:
+            return
+        if self._streak >= (_LONG_STREAK if target.repeats == 1 else _STREAK_IF_FLAKY):
+            self.knows_rate = True
+            again = (verdict for verdict, _ in self.oracle.repeat(self.best, ["repeat 0", "repeat 1"]))
+            if target.repeats > 1 or Verdict.PASSES in again:
+                raise Flaky
+
+
+def _became_garbage(before: Outcome, after: Outcome) -> bool:
+    """Whether other values have turned a mismatch in a few places into one everywhere, which is another fault."""
+    was, now = (outcome.observation.last(events.OutputMismatch) for outcome in (before, after))
+    return bool(was and now and 0 < was.share <= _FEW_VALUES_OFF and now.share >= _NEARLY_ALL_OFF)

@@ -1,15 +1,13 @@
 """The failure that a reduction looks for."""
 
-import math
 from dataclasses import dataclass, replace
 
 from bisect_nn.failure import Classifier, Kind, Outcome, Signature, Status, Verdict
+from bisect_nn.failure.rates import passes_needed
 from bisect_nn.graph.candidate import Candidate
 
 # Wrong numbers must stay this many tolerances wrong, or a quarter as wrong as at first if that is less.
 _CLEARLY_WRONG = 10.0
-_FALSE_PASS_RATE = 0.01
-_MOST_REPEATS = 20
 
 
 @dataclass(frozen=True)
@@ -62,11 +60,18 @@ class Target:
         return Verdict.SAME if wrong_enough else Verdict.PASSES
 
     def with_failure_rate(self, failures: int, runs: int) -> "Target":
-        """Repeat passes until a false one is a 1-in-100 event, taking the rate at the low end of its estimate."""
-        rate = failures / runs
-        low = max(rate - math.sqrt(rate * (1 - rate) / runs), 0.05)
-        needed = math.ceil(math.log(_FALSE_PASS_RATE) / math.log(1 - min(low, 0.9)))
-        return replace(self, repeats=max(2, min(needed, _MOST_REPEATS)))
+        """Ask for as many passes as this rate calls for, and never for fewer than before."""
+        return replace(self, repeats=max(self.repeats, passes_needed(failures, runs)))
+
+    def read_with(self, classifier: Classifier) -> "Target":
+        """The same failure, as a classifier that has learnt more reads it."""
+        learnt = replace(self, classifier=classifier)
+        return replace(learnt, original=learnt.reread(self.original))
+
+    def reread(self, failing: Failing) -> Failing:
+        """An earlier run, read with all that is known now."""
+        classifier = self.classifier.masking(failing.model.maskable_names)
+        return Failing(failing.model, classifier.classify(failing.outcome.observation))
 
     def followed_by(self, failing: Failing) -> "Target":
         """The target for another failure of the same toolchain. It shares this one's stored runs and log noise."""

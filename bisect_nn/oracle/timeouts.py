@@ -8,6 +8,7 @@ from bisect_nn.toolchain.config import DEFAULT_TIMEOUT
 
 _LEAST = 120.0
 _LEAST_FOR_HANGS = 1.0
+_PATIENCE = 4
 
 
 class TimeoutPolicy:
@@ -36,11 +37,14 @@ class TimeoutPolicy:
     @property
     def may_be_slow(self) -> bool:
         """Whether a part of the model took so long that the whole may be slow and not hung."""
-        return self._for_hang and self._longest > self.full / 4
+        return self._for_hang and self._longest > self.full / _PATIENCE
+
+    @property
+    def patient(self) -> float:
+        """The timeout for the one run that tells a slow toolchain from a hung one."""
+        return _PATIENCE * self.full
 
     def observe(self, outcome: Outcome) -> None:
         if outcome.kind is not Kind.HANG:
             self._longest = max(self._longest, outcome.observation.seconds)
 
-    def extend(self) -> None:
-        self.full *= 4

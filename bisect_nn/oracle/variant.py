@@ -27,11 +27,11 @@ class Variant:
             # What is known of one toolchain's harmless lines says nothing of another's.
             same = session.runner.toolchain.name == main.runner.toolchain.name
             classifier = (
-                replace(target.classifier, match=config.match) if same else session.runner.classifier()
+                replace(target.classifier, match=config.match)
+ if same else replace(session.runner.classifier(), words=target.classifier.words)
             )
             yield cls(session, replace(target, classifier=classifier))
 
     def run(self, candidate: Candidate, timeout: float, attempt: int = 0) -> Outcome:
-        """The run does not outlast the budget. Raises BudgetSpent."""
-        timeout = min(timeout, max(self._session.budget.seconds_left(), 1))
+        """Raises BudgetSpent."""
         return self._session.run(self._target, candidate, f"variant {self._key} {attempt}", timeout)

@@ -1,12 +1,15 @@
-"""Get the result's native backtrace, and check with it that a silent crash is still the original's."""
+"""Get the result's native backtrace, and check with it that the crash is still the original's."""
 
 import contextlib
+import re
 
-from bisect_nn.failure import Outcome
+from bisect_nn.failure import Kind, Outcome
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.oracle.budget import BudgetSpent
 from bisect_nn.oracle.shrinker import Shrinker
 from bisect_nn.reduction.reproducibility import REPEATS_IF_FLAKY
+
+_SOURCE_LINE = re.compile(r"\.\w+:\d+")
 
 
 class Backtraces:
@@ -22,7 +25,7 @@ class Backtraces:
             and self._session.runner.jobs > 1
             and self._session.budget.allows(REPEATS_IF_FLAKY)
         ):
-            if finished and self._is_silent:
+            if finished and self._needs_comparing:
                 self._oracle.start_backtrace(self._oracle.target.original.model)
             self._oracle.start_backtrace(self._shrinker.best)
 
@@ -35,7 +38,7 @@ class Backtraces:
 
     def other_frame_of_original(self, result: Outcome) -> str:
         """The original's top frame, if two runs agree that it is not the result's and so the search slipped."""
-        if result.signature is None or not self._is_silent:
+        if result.signature is None or not self._needs_comparing:
             return ""
         first = self._frame_of_original("gdb")
         if first in ("", result.signature.frame):
@@ -56,10 +59,11 @@ class Backtraces:
         )
 
     @property
-    def _is_silent(self) -> bool:
-        """Whether nothing but a backtrace could tell the target from another crash."""
+    def _needs_comparing(self) -> bool:
+        """Whether another crash could print the same. A banner is the same for all, and only an assertion is not."""
         signature = self._oracle.target.signature
-        return not (signature.frame or signature.cause)
+        names_its_place = signature.kind is Kind.ASSERTION and _SOURCE_LINE.search(signature.cause)
+        return not (signature.frame or names_its_place)
 
     def _frame_of_original(self, label: str) -> str:
         traced = self._traced(self._oracle.target.original.model, label)

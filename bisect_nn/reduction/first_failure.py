@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from bisect_nn.errors import NoFailureError
+from bisect_nn.errors import InputError, NoFailureError
 from bisect_nn.failure import Classifier, Kind, Outcome, Status
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.oracle.budget import BudgetSpent
@@ -23,10 +23,17 @@ _ROUNDS, _LEAST_ROUNDS, _SLOW_SECONDS = 4, 2, 300.0
 def find_target(session: Session, forms: Iterable[tuple[int, Candidate]]) -> Target:
     """The target for the first form of the model that fails. Each form comes with the number of its sample."""
     runner, rounds = session.runner, _Rounds(session)
-    checked = check_model(runner, rounds.of(forms), rounds.run, control=False)
+    try:
+        checked = check_model(runner, rounds.of(forms), rounds.run, control=False)
+    except BudgetSpent:
+        raise InputError(
+            "the budget ran out before the toolchain had finished with the original. Raise --budget, or if the "
+            "toolchain hangs, give a --timeout that is well under it."
+        ) from None
     outcome = require_verdict(checked.outcome)
     if outcome.status is Status.PASS:
         hint = "" if runner.config.compares else " If its numbers are wrong, add --compare."
+        hint += "" if runner.config.repeat else " A failure that comes only now and then may need --repeat."
         raise NoFailureError(
             f"the model does not fail: it passed {counted(rounds.runs, 'run')} of {runner.toolchain.name}.{hint}"
         )
@@ -43,10 +50,9 @@ def find_target(session: Session, forms: Iterable[tuple[int, Candidate]]) -> Tar
         with contextlib.suppress(BudgetSpent):
             checked = with_control(runner, checked, session.run_afresh)
     original = Failing(checked.model, checked.outcome)
+    target = Target(original, checked.classifier, scope, checked.control_seconds)
     # A model that has passed before it failed is flaky, so one pass of a candidate proves little.
-    return Target(
-        original, checked.classifier, scope, checked.control_seconds, repeats=2 if rounds.current else 1
-    )
+    return replace(target, repeats=2) if session.first_run_passed(target, rounds.current > 0) else target
 
 
 def after_control_run(session: Session, target: Target) -> Target:
@@ -60,7 +66,7 @@ def after_control_run(session: Session, target: Target) -> Target:
         checked = with_control(
             session.runner, checked, lambda model, _: session.run(target, model, "control", timeout)
         )
-    return replace(target, classifier=checked.classifier, control_seconds=checked.control_seconds)
+    return replace(target.read_with(checked.classifier), control_seconds=checked.control_seconds)
 
 
 class _Rounds:
@@ -68,15 +74,17 @@ class _Rounds:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._seconds = 0.0
+        self._seconds, self._rounds = 0.0, _ROUNDS
         self.current = self.runs = 0
 
     def of(self, forms: Iterable[tuple[int, Candidate]]) -> Iterator[tuple[int, Candidate]]:
-        for number, again in enumerate(itertools.tee(forms, _ROUNDS)):
-            if number >= _LEAST_ROUNDS and self._seconds > _SLOW_SECONDS:
+        for number in itertools.count():
+            if number >= self._rounds or (number >= _LEAST_ROUNDS and self._seconds > _SLOW_SECONDS):
                 return
             self.current = number
+            forms, again = itertools.tee(forms)
             for form in again:
+                self._rounds = max(self._rounds, self._session.passes_needed(form[1]))
                 if self.runs and not self._session.budget.allows():
                     return
                 yield form

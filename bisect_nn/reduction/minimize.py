@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from bisect_nn.bundle.repro import Repro
-from bisect_nn.failure import Outcome, Verdict
+from bisect_nn.failure import Kind, Outcome, Verdict
 from bisect_nn.graph.edit.cut import cut
 from bisect_nn.oracle.budget import BudgetSpent
-from bisect_nn.oracle.shrinker import Shrinker
+from bisect_nn.oracle.shrinker import Flaky, Revised, Shrinker
 from bisect_nn.oracle.target import Failing
 from bisect_nn.reduction.backtraces import Backtraces
 from bisect_nn.reduction.first_failure import after_control_run
@@ -19,7 +19,10 @@ from bisect_nn.reduction.scrub import Scrubber
 from bisect_nn.text.units import counted
 
 _SCRUB_RUNS = 12
-_USABLE_RATE = 0.2
+# The search goes on for a rare failure as long as one candidate's passes take no more runs and seconds than this.
+_MOST_PASSES, _MOST_SECONDS_OF_PASSES = 100, 1800.0
+_MANY_PASSES = 10
+_AGAIN_AND_AGAIN = 3
 # A scrub that was cut short may leave this many of the user's values in the bundle, each of them declared.
 _FEW_VALUES = 256
 
@@ -32,56 +35,75 @@ class Minimizer:
     """Shrinks and scrubs in rounds. A check on the result, where runs are cheap, can start a new round.
 
     There are three such checks. The toolchain may be flaky, so that passes must be repeated. A hang may have
-    been only a slow run. Or gdb may show that two silent crashes were two bugs.
+    been only a slow run. Or gdb may show that two crashes were two bugs. The search itself starts one when
+    it has learnt that it misread a log.
     """
 
     def __init__(self, shrinker: Shrinker, plan: Plan) -> None:
         self._shrinker, self._plan, self._oracle = shrinker, plan, shrinker.oracle
         self._budget, self._progress = self._oracle.session.budget, self._oracle.session.progress
         self._backtraces = Backtraces(shrinker, plan.backtrace)
-        self._measured_flakiness = False
+        self._too_rare = ""
+        self._unscrubbed: Failing | None = None
 
     def run(self) -> Repro:
         """Raises NotScrubbedError if the result is not safe to post."""
-        shrinker = self._shrinker
+        shrinker, start = self._shrinker, None
         while True:
+            try:
+                if start:
+                    with contextlib.suppress(BudgetSpent):
+                        shrinker.recover(start)
+                if repro := self._round():
+                    return repro
+                start = None
+            except Revised:
+                start = self._unscrubbed or shrinker.smallest
+            except Flaky:
+                start = self._unscrubbed or shrinker.smallest
+                self._adopt_rate(*measure_rate(self._oracle, shrinker.smallest))
+            self._unscrubbed = None
+
+    def _round(self) -> Repro | None:
+        """None if a check calls for another round."""
+        shrinker, oracle = self._shrinker, self._oracle
+        # Only a run with the full timeout shows that the result hangs.
+        with self._budget.keeping_back(0, seconds=oracle.timeouts.full if oracle.target.is_hang else 0):
             finished = self._shrink()
-            unscrubbed = shrinker.smallest
+            unscrubbed = self._unscrubbed = shrinker.smallest
             scrubber = self._scrub()
             scrubbed, unanswered = shrinker.best, shrinker.unanswered
             finished = finished and self._apply(FINAL_SWEEP)
-            if shrinker.best is not scrubbed:
-                # Go on from the scrubbed model, since the same cut of the unscrubbed one need not fail.
-                continue
-            timeout = self._oracle.timeouts.candidate
-            self._backtraces.start_early(finished)
-            shrinker.begin("repeat")
-            failures, runs = measure_rate(self._oracle, shrinker.smallest)
-            if (
-                finished
-                and failures < runs
-                and self._backtrack_after_passes(failures, runs, timeout, unscrubbed)
-            ):
-                continue
-            traced = self._backtraces.of_result()
-            if finished and traced and self._backtrack_to_other_frame(traced):
-                continue
-            if not scrubber.finished and (scrubber.untouched or scrubber.kept_values > _FEW_VALUES):
-                raise NotScrubbedError
-            doubts = list(self._doubts(finished, shrinker.unanswered - unanswered, failures, runs))
-            return Repro(
-                original=self._oracle.target.original.model,
-                model=shrinker.best,
-                outcome=shrinker.best_outcome,
-                backtrace=traced.frames if traced else (),
-                reproduced=(failures, runs),
-                minimal=not doubts,
-                kept=scrubber.declaration(),
-                warnings=[*self._backtraces.warnings, *doubts],
-            )
+        if shrinker.best is not scrubbed:
+            # Go on from the scrubbed model, since the same cut of the unscrubbed one need not fail.
+            return None
+        timeout = oracle.timeouts.candidate
+        self._backtraces.start_early(finished)
+        shrinker.begin("repeat")
+        failures, runs = measure_rate(oracle, shrinker.smallest)
+        if failures < runs and self._backtrack_after_passes(failures, runs, timeout, unscrubbed, finished):
+            return None
+        traced = self._backtraces.of_result()
+        if finished and traced and self._backtrack_to_other_frame(traced):
+            return None
+        if not scrubber.finished and (scrubber.untouched or scrubber.kept_values > _FEW_VALUES):
+            raise NotScrubbedError
+        doubts = list(self._doubts(finished, shrinker.unanswered - unanswered))
+        return Repro(
+            original=oracle.target.original.model,
+            model=shrinker.best,
+            outcome=shrinker.best_outcome,
+            backtrace=traced.frames if traced else (),
+            reproduced=(failures, runs),
+            minimal=not doubts,
+            kept=scrubber.declaration(),
+            warnings=[*self._backtraces.warnings, *self._cautions(traced), *doubts],
+        )
 
     def _apply(self, passes: Sequence[Pass]) -> bool:
-        """Returns False if the budget ran out."""
+        """Returns False if the search has to stop: the budget ran out, or the failure is too rare."""
+        if self._too_rare:
+            return False
         try:
             for run in passes:
                 self._shrinker.begin(run.__name__.replace("_", " "))
@@ -120,25 +142,43 @@ class Minimizer:
     def _scrub(self) -> Scrubber:
         self._shrinker.begin("scrub")
         scrubber = Scrubber(self._shrinker, self._plan.keep_weights, self._plan.keep_names)
-        with contextlib.suppress(BudgetSpent), self._budget.overtime(2 * _SCRUB_RUNS):
+        with contextlib.suppress(BudgetSpent):
             scrubber.run()
         return scrubber
 
-    def _backtrack_after_passes(self, failures: int, runs: int, timeout: float, unscrubbed: Failing) -> bool:
+    def _backtrack_after_passes(
+        self, failures: int, runs: int, timeout: float, unscrubbed: Failing, finished: bool
+    ) -> bool:
         """The result did not fail every time. Returns whether that calls for another round."""
         oracle = self._oracle
-        if oracle.target.is_hang and oracle.timeouts.candidate > timeout:
+        if finished and oracle.target.is_hang and oracle.timeouts.candidate > timeout:
             self._progress.note(
                 "what looked like the hang was a slow run; searching again with a longer timeout"
             )
             self._shrinker.go_on_from(oracle.target.original)
             return True
-        if self._measured_flakiness or (failures and failures / runs < _USABLE_RATE):
+        if not (self._adopt_rate(failures, runs) and finished and not self._too_rare):
             return False
-        self._measured_flakiness = True
-        self._progress.note(f"the failure is flaky ({failures} of {runs} runs), so passes are repeated")
-        oracle.retarget(oracle.target.with_failure_rate(failures + 1, runs + 1))
         self._shrinker.go_on_from(unscrubbed)
+        return True
+
+    def _adopt_rate(self, failures: int, runs: int) -> bool:
+        """Ask for the passes that this rate calls for, and say whether they are more than before."""
+        oracle, before = self._oracle, self._oracle.target.repeats
+        self._shrinker.knows_rate = True
+        # The run that found this model counts too.
+        oracle.retarget(oracle.target.with_failure_rate(failures + 1, runs + 1))
+        needed = oracle.target.repeats
+        if needed == before:
+            return False
+        oracle.session.remember_passes_needed(oracle.target)
+        seconds = needed * self._shrinker.best_outcome.observation.seconds
+        if needed > _MOST_PASSES or (needed > _MANY_PASSES and seconds > _MOST_SECONDS_OF_PASSES):
+            self._too_rare = f"a failure in {failures} of {runs} runs is too rare to search on"
+        advice = ". With --repeat, each run can infer many times" if needed > _MANY_PASSES else ""
+        self._progress.note(
+            f"the failure is flaky ({failures} of {runs} runs), so a model must pass {needed} times{advice}"
+        )
         return True
 
     def _backtrack_to_other_frame(self, traced: Outcome) -> bool:
@@ -150,9 +190,23 @@ class Minimizer:
             self._shrinker.go_on_from(self._oracle.target.original)
         return bool(frame)
 
-    def _doubts(self, finished: bool, unanswered: int, failures: int, runs: int) -> Iterator[str]:
+    def _cautions(self, traced: Outcome | None) -> Iterator[str]:
+        """The reasons to doubt that the result shows the original's failure."""
+        signature = self._oracle.target.signature
+        told = signature.cause or signature.details or signature.frame or signature.site
+        if signature.kind in (Kind.SIGNAL, Kind.CHILD_DIED, Kind.EXIT) and not (told or traced):
+            yield (
+                "The match is weak: with no message and no backtrace, the result is only known to end as the "
+                f"original does, with {signature.signal or signature.code}."
+            )
+        if self._oracle.hang_in_doubt:
+            yield "The toolchain may be slow and not hung: the budget had no room for a longer wait."
+
+    def _doubts(self, finished: bool, unanswered: int) -> Iterator[str]:
         """The reasons why the result cannot be called minimal."""
-        if not finished:
+        if self._too_rare:
+            yield f"The model may not be minimal: {self._too_rare}."
+        elif not finished:
             left, before = self._shrinker.best.node_count, self._oracle.target.original.model.node_count
             yield (
                 f"The budget ran out, so the model is not minimal. It still shows {left:,} of the original's "
@@ -160,5 +214,14 @@ class Minimizer:
             )
         if unanswered:
             yield f"The model may not be minimal: {counted(unanswered, 'smaller one')} got no verdict."
-        if runs and failures / runs < _USABLE_RATE:
-            yield f"The model may not be minimal: a failure in {failures} of {runs} runs is too rare to search on."
+        near = [one for one in self._shrinker.learner.near_matches() if one.model.node_count < self._shrinker.best.node_count]
+        if len(near) >= _AGAIN_AND_AGAIN:
+            text = (
+                f"{len(near)} smaller models failed in nearly the same words, and were not taken for the same failure. "
+                "If they are, give the words that matter with --match."
+            )
+            # One other wording is likely to be another bug. Many are likely to hold a name that varies.
+            if len({one.signature.loose() for one in near}) >= _AGAIN_AND_AGAIN:
+                yield f"The model may not be minimal: {text}"
+            else:
+                self._progress.note(text.removesuffix("."))

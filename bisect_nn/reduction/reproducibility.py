@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from bisect_nn.bundle.explanation import Explanation
 from bisect_nn.bundle.repro import Repro
 from bisect_nn.errors import InputError, ToolchainError
 from bisect_nn.failure import Verdict
@@ -12,6 +13,8 @@ from bisect_nn.text.units import counted
 # With the run that found the result and the last check, seven repeats miss a rate of 70% once in 17 times.
 _REPEATS, _REPEATS_IF_SLOW = 7, 2
 REPEATS_IF_FLAKY = 20
+# A rare failure is run on until it has come a few times, as far as these runs and seconds allow.
+_ENOUGH_FAILURES, _MOST_REPEATS, _MOST_SECONDS = 3, 100, 600.0
 _SLOW_SECONDS = 60.0
 _LEAST_LAST_CHECKS = 10
 
@@ -28,6 +31,11 @@ def measure_rate(oracle: Oracle, result: Failing) -> tuple[int, int]:
         verdicts += [verdict for verdict, _ in oracle.repeat(result.model, (f"repeat {n}" for n in numbers))]
         if oracle.target.repeats == 1 and all(verdict is Verdict.SAME for verdict in verdicts):
             break
+    else:
+        most = min(_MOST_REPEATS, int(_MOST_SECONDS / max(result.outcome.observation.seconds, 1)))
+        for number in range(REPEATS_IF_FLAKY, most):
+            if verdicts.count(Verdict.SAME) < _ENOUGH_FAILURES:
+                verdicts += [verdict for verdict, _ in oracle.repeat(result.model, [f"repeat {number}"])]
     decided = [verdict for verdict in verdicts if verdict is not Verdict.UNDECIDED]
     return decided.count(Verdict.SAME), len(decided)
 
@@ -35,14 +43,16 @@ def measure_rate(oracle: Oracle, result: Failing) -> tuple[int, int]:
 def last_check(oracle: Oracle, repro: Repro) -> Repro:
     """The repro with a failing run that was made for this purpose. Raises if it no longer fails."""
     most, runs = max(_LEAST_LAST_CHECKS, 2 * oracle.target.repeats), 0
-    with oracle.session.budget.overtime(most):
-        for attempt in range(most):
-            for verdict, outcome in oracle.repeat(repro.model, [_last_check_label(oracle, attempt)]):
-                runs += 1
-                if verdict is Verdict.SAME:
-                    reproduced = repro.reproduced[0] + 1, repro.reproduced[1] + runs
-                    backtrace = outcome.frames or repro.backtrace
-                    return replace(repro, outcome=outcome, backtrace=backtrace, reproduced=reproduced)
+    for attempt in range(most):
+        for verdict, outcome in oracle.repeat(repro.model, [_last_check_label(oracle, attempt)]):
+            runs += 1
+            if verdict is Verdict.SAME:
+                reproduced = repro.reproduced[0] + 1, repro.reproduced[1] + runs
+                backtrace = outcome.frames or repro.backtrace
+                checked = replace(repro, outcome=outcome, backtrace=backtrace, reproduced=reproduced)
+                return _with_late_flakiness(oracle, checked) if runs > 1 else checked
+    if not runs:
+        return _unchecked(oracle, repro)
     if runs < most:
         raise InputError(
             "the result passed its last check, so the failure is flaky, and the budget left no run to try "
@@ -53,6 +63,30 @@ def last_check(oracle: Oracle, repro: Repro) -> Repro:
         f"the reduced model failed during the search, but not in {counted(runs, 'last check')}, so no bundle "
         "was written. The toolchain has changed, or fails only rarely. The same command now starts afresh."
     )
+
+
+def _with_late_flakiness(oracle: Oracle, repro: Repro) -> Repro:
+    """Take back all that rests on single passes, if the last check is the first run to show that they can lie."""
+    if oracle.target.repeats > 1:
+        return repro
+    oracle.retarget(oracle.target.with_failure_rate(*repro.reproduced))
+    warning = "The failure proved flaky only at the last check, so the model may not be minimal, and no experiment is reported."
+    return replace(
+        repro,
+        minimal=False,
+        warnings=[*repro.warnings, warning],
+        explanation=Explanation(cut_short=True),
+        passing=None,
+        needed_nodes=(),
+    )
+
+
+def _unchecked(oracle: Oracle, repro: Repro) -> Repro:
+    """The repro as the search last saw it fail, when the time is up."""
+    warning = "The time ran out before the result could be run once more"
+    warning += " with the full timeout, so it may be only slow." if oracle.target.is_hang else "."
+    failures, runs = repro.reproduced
+    return replace(repro, reproduced=(failures + 1, runs + 1), warnings=[*repro.warnings, warning])
 
 
 def _last_check_label(oracle: Oracle, attempt: int) -> str:

@@ -24,7 +24,8 @@ def cache_scope(toolchain: Toolchain, failure: Outcome) -> str:
     image = container and _record(
         "Container", engine=container.engine, image=container.image, flags=container.flags
     )
-    how = failure.signature.stage, failure.signature.signal, failure.signature.code
+    signature = failure.signature.in_scheme_1()
+    how = signature.stage, signature.signal, signature.code
     return _hashed(
         f"(({toolchain.fingerprint()!r}, {settings}, {failure.observation.version!r}), {image}, {how!r})"
     )

@@ -19,7 +19,7 @@ class Checked:
     model: Candidate
     outcome: Outcome
     classifier: Classifier
-    """It knows the model's names, and after a control run the error lines that any model gets."""
+    """It knows the model's names, and after a control run the lines that any model gets."""
     unmatched: Sequence["Checked"] = ()
     """The runs that failed without what --match asks for."""
     control_seconds: float = 0.0
@@ -59,13 +59,13 @@ def with_control(runner: Runner, checked: Checked, run: RunOnce) -> Checked:
     if checked.outcome.status is not Status.FAIL or not runner.toolchain.has_setup:
         return checked
     classifier = checked.classifier
-    control = control_run(
+    trivial, control = control_run(
         checked.model,
         checked.outcome,
         lambda trivial: run(trivial, classifier.masking(trivial.maskable_names)),
     )
     if control.status is Status.FAIL:
         return checked
-    quieter = classifier.ignoring(control.observation)
+    quieter = classifier.ignoring(control.observation, runner.classifier(trivial).vocabulary)
     outcome = quieter.classify(checked.outcome.observation)
     return replace(checked, outcome=outcome, classifier=quieter, control_seconds=control.observation.seconds)

@@ -1,5 +1,6 @@
 """Run candidates on a toolchain, several at once if it has several slots."""
 
+import math
 import queue
 import threading
 from dataclasses import replace
@@ -11,6 +12,7 @@ from bisect_nn.text.progress import Notify, ignore
 from bisect_nn.toolchain.config import Config
 from bisect_nn.toolchain.kinds import Toolchain, toolchain_for
 from bisect_nn.toolchain.kinds.base import Cancelled, Slot
+from bisect_nn.toolchain.vocabulary import vocabulary_of
 
 # A device may restart for reasons of its own, so a reboot counts as a failure only when it repeats.
 _REBOOTS = 3
@@ -44,8 +46,10 @@ class Runner:
 
     def classifier(self, candidate: Candidate | None = None) -> Classifier:
         """The classifier for runs of this model."""
-        names = candidate.maskable_names if candidate else frozenset()
-        return Classifier(self.toolchain.rules, names, self.config.match)
+        classifier = Classifier(self.toolchain.rules, match=self.config.match)
+        if candidate is None:
+            return classifier
+        return replace(classifier, names=candidate.maskable_names, words=vocabulary_of(candidate))
 
     def locate(self) -> Outcome:
         """Look for the toolchain, without a model. The observation has its version."""
@@ -60,6 +64,7 @@ class Runner:
         timeout: float | None = None,
         debug: bool = False,
         cancel: threading.Event | None = None,
+        longest_wait: float = math.inf,
     ) -> Outcome:
         """Run once. This waits out a lost device or a busy licence, and raises ToolchainError if that lasts."""
         timeout = timeout or self.config.full_timeout
@@ -69,7 +74,7 @@ class Runner:
             reboots += outcome.kind is Kind.REBOOT
             if not outcome.retry and (outcome.kind is not Kind.REBOOT or reboots >= _REBOOTS):
                 return outcome
-            if outcome.retry and waited >= self.config.device_wait:
+            if outcome.retry and (waited >= self.config.device_wait or waited + pause > longest_wait):
                 raise ToolchainError(
                     f"{outcome.summary.rstrip('.')}. Gave up after waiting {waited:.0f} s. "
                     "When that is mended, the same command goes on where it stopped."

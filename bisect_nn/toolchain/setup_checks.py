@@ -24,8 +24,8 @@ def require_sdk(runner: Runner) -> None:
         require_verdict(runner.locate())
 
 
-def control_run(model: Candidate, failure: Outcome, run: Callable[[Candidate], Outcome]) -> Outcome:
-    """The outcome of a trivial model that does not fail as `model` did. Raises if they all do."""
+def control_run(model: Candidate, failure: Outcome, run: Callable[[Candidate], Outcome]) -> tuple[Candidate, Outcome]:
+    """A trivial model that does not fail as `model` did, and its run. Raises if they all do."""
 
     def alike(outcome: Outcome) -> bool:
         return bool(outcome.signature and failure.signature and failure.signature.matches(outcome.signature))
@@ -34,7 +34,7 @@ def control_run(model: Candidate, failure: Outcome, run: Callable[[Candidate], O
         if (outcome := run(trivial)).status is Status.SETUP:
             raise ToolchainError(outcome.summary)
         if not alike(outcome):
-            return outcome
+            return trivial, outcome
     if run(next(trivial_models(model.workspace))).status is Status.PASS:
         opsets = ", ".join(str(entry.version) for entry in model.proto.opset_import if not entry.domain)
         raise UnreadableModelError(

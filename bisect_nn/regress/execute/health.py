@@ -4,6 +4,7 @@ import threading
 
 from bisect_nn.errors import InputError, NnbisectError, ToolchainError
 from bisect_nn.failure import Classifier, Observation, Outcome, Status
+from bisect_nn.failure.statements import Vocabulary
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.reference.workspace import Workspace
 from bisect_nn.regress.execute.jobs import ToolchainHealth
@@ -19,8 +20,8 @@ class CheckedToolchain:
 
     def __init__(self, config: Config, workspace: Workspace, cancel: threading.Event | None) -> None:
         self._workspace, self._cancel = workspace, cancel
-        self._noise: Observation | None = None
-        """A run that did not fail, whose error lines are therefore harmless."""
+        self._noise: tuple[Observation, Vocabulary] | None = None
+        """A run that did not fail, whose lines are therefore harmless, and the words of its model."""
         self.health = ToolchainHealth()
         self.runner: Runner | None = None
         try:
@@ -52,13 +53,13 @@ class CheckedToolchain:
             outcome.observation.version if runner.toolchain.reports_version else f"build {fingerprint[:8]}"
         )
         self.health = ToolchainHealth(version, nightly_stamp(fingerprint, version, runner.config))
-        self._noise = outcome.observation
+        self._noise = outcome.observation, runner.classifier(trivial).vocabulary
 
     def run(self, runner: Runner, candidate: Candidate, classifier: Classifier) -> Outcome:
         """Run once on `runner`, which is this toolchain's own or has a bundle's settings. Raises on a broken setup."""
         outcome = self._run(runner, candidate, classifier)
         if outcome.status is Status.FAIL and self._noise:
-            return classifier.ignoring(self._noise).classify(outcome.observation)
+            return classifier.ignoring(*self._noise).classify(outcome.observation)
         return outcome
 
     def _run(self, runner: Runner, candidate: Candidate, classifier: Classifier) -> Outcome:

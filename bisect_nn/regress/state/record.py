@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any
 
-from bisect_nn.failure import Kind, Outcome, Signature, Status
+from bisect_nn.failure import Outcome, Signature, Status
 from bisect_nn.failure.masking import find_names, plain
 
 _LOG_TAIL = 3000
@@ -56,7 +56,7 @@ class RunRecord:
         signature = table["signature"]
         converted = {
             "status": Status(table["status"]),
-            "signature": signature and Signature(**{**signature, "kind": Kind(signature["kind"])}),
+            "signature": signature and Signature.from_json(signature),
             "words": tuple(table["words"]),
             "offloaded": table["offloaded"] and tuple(table["offloaded"]),
             "fault": table["fault"] and Blocker(table["fault"]),
