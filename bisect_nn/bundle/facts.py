@@ -9,7 +9,7 @@ from typing import Any
 from bisect_nn.bundle.leaked_names import without_names
 from bisect_nn.bundle.repro import Repro
 from bisect_nn.bundle.schema import FailureFacts, Judging, ModelFacts, Report, ToolchainFacts
-from bisect_nn.failure import Kind, Signature, events
+from bisect_nn.failure import Kind, events
 from bisect_nn.failure.frames import top_frame
 from bisect_nn.failure.kinds import MISMATCHES
 from bisect_nn.failure.masking import plain
@@ -20,9 +20,6 @@ from bisect_nn.graph.ir.types import type_text
 from bisect_nn.graph.printing import graph_text
 from bisect_nn.toolchain.kinds import Toolchain
 from bisect_nn.version import __version__
-
-# These parts of a signature are not text from the log.
-_FIXED_WORDS = ("stage", "kind", "signal", "code", "site")
 
 
 def make_report(
@@ -83,14 +80,6 @@ def make_report(
         variables=variables,
         explanation=repro.explanation,
     )
-
-
-def _redacted(signature: Signature, redact: Redactor) -> Signature:
-    changes: dict[str, Any] = {}
-    for name, value in vars(signature).items():
-        if name not in _FIXED_WORDS and isinstance(value, str | tuple):
-            changes[name] = redact(value) if isinstance(value, str) else tuple(map(redact, value))
-    return replace(signature, **changes)
 
 
 def model_facts(model: Candidate) -> ModelFacts:

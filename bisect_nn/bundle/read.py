@@ -7,7 +7,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -30,6 +30,7 @@ class Bundle:
     judging: Judging
     signature: Signature
     summary: str
+    evidence: str
 
     @property
     def model(self) -> Path:
@@ -106,22 +107,12 @@ def _read(folder: Path, given: Path) -> Bundle:
             bool(toolchain["built_in"]),
             dict(toolchain["options"]),
             _judging(report["judging"]),
-            _signature(signature),
+            Signature.from_json(signature),
             str(report["failure"]["summary"]),
+            str(report["failure"].get("evidence", "")),
         )
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"the {REPORT} of {given} is damaged: {type(error).__name__}: {error}") from None
-
-
-def _signature(table: Mapping[str, Any]) -> Signature:
-    """A field that the bundle's release did not have keeps its default."""
-    values: dict[str, Any] = {"stage": str(table["stage"]), "kind": Kind(table["kind"])}
-    for field in fields(Signature):
-        if field.name in table and field.name not in values:
-            given = table[field.name]
-            kind: Any = type(field.default)
-            values[field.name] = tuple(map(str, given)) if kind is tuple else kind(given)
-    return Signature(**values)
 
 
 def _judging(table: Mapping[str, Any]) -> Judging:

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from bisect_nn.bundle.read import Bundle, open_bundle
 from bisect_nn.errors import InputError, ToolchainError
-from bisect_nn.failure import Kind, Outcome
+from bisect_nn.failure import Kind, Outcome, Signature
+from bisect_nn.failure.redact import Redactor
 from bisect_nn.inputs import InputSpec
 from bisect_nn.text.progress import Notify
 from bisect_nn.toolchain.config import Config
@@ -18,6 +19,7 @@ from bisect_nn.toolchain.run_once import RunResult, run_once
 
 # With no slash, dot or dollar in it, an option cannot name a library or a script to load.
 _HARMLESS = re.compile(r"(?:[\w ,:=+'-]|(?<=\d)\.(?=\d))*")
+_WORD = re.compile(r"\b[^\W\d]+\b")
 
 
 def replay_bundle(path: Path, config: Config, trust: bool, notify: Notify) -> RunResult:
@@ -34,7 +36,23 @@ def replay_bundle(path: Path, config: Config, trust: bool, notify: Notify) -> Ru
         return result
     if scripted:
         return replace(result, same_as_bundle=_same_through_script(outcome, bundle))
-    return replace(result, same_as_bundle=outcome.signature.matches(bundle.signature, across_releases=True))
+    return replace(result, same_as_bundle=_same_failure(outcome.signature, bundle, config))
+
+
+def _same_failure(signature: Signature, bundle: Bundle, config: Config) -> bool:
+    """Compare as the bundle's author would have: with what is private redacted, and the original's names masked.
+
+    The bundle does not list those names. Any that hid a word of the message is in the evidence and not in
+    the signature.
+    """
+    stored, redact = bundle.signature, Redactor([], config.devices)
+    hidden = {*_WORD.findall(bundle.evidence)} - {*_WORD.findall(" ".join(stored.lines))}
+    forms = (signature, signature.reworded(redact))
+    return any(
+        one.matches(stored, across_releases=True, names=names, same_model=True)
+        for one in forms
+        for names in ((), hidden)
+    )
 
 
 def _same_through_script(outcome: Outcome, bundle: Bundle) -> bool | None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from bisect_nn.failure.likeness import differing_words
+from bisect_nn.failure.masking import SOURCE_LINE
 from bisect_nn.failure.messages import Level, Message, is_heading, level_of, messages_in
 from bisect_nn.failure.statements import PHRASE, Vocabulary
 
@@ -17,7 +18,9 @@ _STOCK_WORDS = re.compile(
     r"(?i)\w*(?:error|exception)s?|fail\w*|fatal|abort\w*|compil\w+|conver\w+|buil[dt]\w*|import\w*|export\w*|exit\w*"
     r"|model|graph|network|engine|unknown|internal|occurred|code|status|the|an|to|with|while|during|could|not|cannot|unable"
 )
-_POINTS_ELSEWHERE = re.compile(r"(?i)\bsee (?:\w+ ){0,3}(?:above|logs?|previous)\b|non-?zero exit|exit (?:status|code)")
+_POINTS_ELSEWHERE = re.compile(
+    r"(?i)\bsee (?:\w+ ){0,3}(?:above|logs?|previous)\b|non-?zero exit|exit (?:status|code)"
+)
 _SHORT_HEADLINE = 200
 
 
@@ -78,7 +81,9 @@ class Transcript:
 
     def raised(self) -> Cause | None:
         """The last exception, panic or failed assertion, by its innermost cause."""
-        at = next((at for at in reversed(range(len(self._fresh))) if self._fresh[at].level is Level.RAISED), None)
+        at = next(
+            (at for at in reversed(range(len(self._fresh))) if self._fresh[at].level is Level.RAISED), None
+        )
         if at is None:
             return None
         while self._fresh[at].in_handler and (earlier := [n for n in range(at) if self._fresh[n].exception]):
@@ -86,8 +91,7 @@ class Transcript:
         cause = self._around(at)
         errors = [number for number in range(at) if self._fresh[number].level >= Level.COMPLAINT]
         if errors and _says_little(self._fresh[at].lines, most=0):
-            marked = [number for number in errors if self._fresh[number].level >= Level.ERROR]
-            logged = self._around((marked or errors[-1:])[0])
+            logged = self._around(self._most_telling(errors))
             return replace(cause, reasons=[*logged.reasons, *cause.reasons], headline=logged.headline)
         return cause
 
@@ -98,10 +102,9 @@ class Transcript:
         """
         if raised := self.raised():
             return raised
-        for level in (Level.ERROR, Level.COMPLAINT):
-            for at, message in enumerate(self._fresh):
-                if message.level is level:
-                    return self._around(at)
+        errors = [at for at, message in enumerate(self._fresh) if message.level >= Level.COMPLAINT]
+        if errors:
+            return self._around(self._most_telling(errors))
         # The last line may be an error whose like a passing run prints for another op.
         if not self._ends_fresh and self._last and self._last.level >= Level.ERROR and not self._plain():
             return self._with_context(Cause.of(self._last.lines[0]))
@@ -119,6 +122,14 @@ class Transcript:
             return cause if deliberate else replace(cause, details=[])
         plain = last.lines[:1] if last and last.level is Level.PLAIN and deliberate else []
         return self._with_context(Cause(details=plain))
+
+    def _most_telling(self, errors: Sequence[int]) -> int:
+        """The first that is marked as an error and gives a reason, as far as any is and does."""
+        messages = self._fresh
+        return min(
+            errors,
+            key=lambda at: (_says_little(messages[at].lines, most=0), messages[at].level < Level.ERROR),
+        )
 
     def _around(self, at: int) -> Cause:
         """The cause that this message gives, with the rest of the closing block."""
@@ -138,8 +149,13 @@ class Transcript:
             errors += lead
             shown = [*headings[-1:], *(lead if _says_little(reasons, most=0) else ()), *reasons]
         shown = [*shown, *(one.lines[0] for one in marked if one.in_handler and one.lines[0] in errors)]
-        details = [*headings, *below[:3], *errors]
-        cause = Cause(reasons, details, (), message.outer, _joined(shown), message.exception, message.site)
+        # What leads up to a reason may change, unless it gives a source line or the reason needs it.
+        outer = [*message.outer, *headings]
+        needed = [line for line in headings if SOURCE_LINE.search(line)]
+        if _says_little(reasons) and not message.site:
+            needed += outer[-1:]
+        details = [*needed, *below[:3], *errors]
+        cause = Cause(reasons, details, (), outer, _joined(shown), message.exception, message.site)
         return self._with_context(cause)
 
     def _parts(self, message: Message) -> tuple[list[str], list[str], list[str]]:
@@ -162,7 +178,9 @@ class Transcript:
         return replace(cause, context=list(distinct.values())[:_MOST_CONTEXT])
 
     def _plain(self) -> list[str]:
-        return [one.lines[0] for one in self._fresh if one.level is Level.PLAIN and self._has_words(one.lines[0])]
+        return [
+            one.lines[0] for one in self._fresh if one.level is Level.PLAIN and self._has_words(one.lines[0])
+        ]
 
     def _has_words(self, line: str) -> bool:
         statement = self._statement(line)
@@ -182,7 +200,9 @@ class Transcript:
                 errors |= {form} if message.level >= Level.COMPLAINT else set()
         # Several ops may well be refused, but hardly most of a model's.
         most = max(_SEVERAL_OPS, len(self._vocabulary.op_types) // 2 + 1)
-        return {form for form, seen in variants.items() if len(seen) >= (most if form in errors else _SEVERAL_OPS)}
+        return {
+            form for form, seen in variants.items() if len(seen) >= (most if form in errors else _SEVERAL_OPS)
+        }
 
 
 def _distinct(messages: Sequence[Message]) -> list[Message]:

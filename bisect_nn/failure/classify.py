@@ -30,7 +30,7 @@ _KIND_OF_EVENT: dict[type[events.Trouble], Kind] = {
 }
 # A program raises these itself, so what it said last is likely to be why.
 _DELIBERATE = ("SIGABRT", "SIGILL", "SIGTRAP", "")
-_MAX_LINE = 4000
+_MAX_LINE, _MAX_REASON = 4000, 400
 
 
 @dataclass(frozen=True)
@@ -191,7 +191,11 @@ class _Reading:
         cause = self._transcript(self.log).of_exit()
         if picked := vendor or self._matched:
             cause = replace(Cause.of(picked), exception=cause.exception, site=cause.site)
-        ending = _Ending(Kind.EXCEPTION, cause, cause.exception) if cause.exception else _Ending(kind, cause, status)
+        ending = (
+            _Ending(Kind.EXCEPTION, cause, cause.exception)
+            if cause.exception
+            else _Ending(kind, cause, status)
+        )
         return self._fail(ending, former)
 
     def _null_build(self) -> Outcome | None:
@@ -230,7 +234,12 @@ class _Reading:
         return self._fail(_Ending(Kind.LOG_MATCH, Cause.of(matched))) if matched else None
 
     def _fail(
-        self, ending: _Ending, former: _Ending | None = None, note: str = "", signal: str = "", output: str = ""
+        self,
+        ending: _Ending,
+        former: _Ending | None = None,
+        note: str = "",
+        signal: str = "",
+        output: str = "",
     ) -> Outcome:
         """`former` is how scheme 1 reads the run, where that differs."""
         kind, cause, former = ending.kind, ending.cause, former or ending
@@ -255,7 +264,10 @@ class _Reading:
         if kind is not Kind.SIGNAL and (signal or ending.code):
             head += f" ({signal or ending.code})"
         reason = " ".join((cause.headline or note).split())
-        reason = reason if len(reason) <= 400 else f"{reason[:150]} ... {reason[-240:]}"
+        if len(reason) > _MAX_REASON:
+            # What makes a line this long is usually a dump, which its statement leaves out.
+            reason = self._with.vocabulary.statement(reason)
+            reason = reason if len(reason) <= _MAX_REASON else f"{reason[:150]} ... {reason[-240:]}"
         summary = f"{head} at stage {signature.stage}" + (f": {reason}" if reason else "")
         lines = dict.fromkeys((*cause.reasons, *cause.details, *cause.outer))
         evidence = "\n".join(sorted(lines, key=lambda line: self.log.find(line) % (len(self.log) + 1)))

@@ -31,7 +31,9 @@ def native_frames(log: str) -> tuple[str, ...]:
             traces.append([])
         library = PurePosixPath(path).name
         symbol = _SYMBOL.search(rest[:4000])
-        traces[-1].append(f"{library}: {without_templates(symbol[1])}" if symbol else f"{library}+{int(offset, 16):#x}")
+        traces[-1].append(
+            f"{library}: {without_templates(symbol[1])}" if symbol else f"{library}+{int(offset, 16):#x}"
+        )
     return tuple(next((trace for trace in reversed(traces) if not _sent_to_itself(trace)), traces[-1]))
 
 

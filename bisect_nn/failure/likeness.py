@@ -13,10 +13,17 @@ Token = str | frozenset[str]
 """A word, or the words of a list or of a group in brackets. A smaller model may make a list shorter."""
 Clause = tuple[Token, ...]
 
-WORD = re.compile(rf"{ANY}|\w+(?:\.\w+:\d+)?")
-_TOKEN = re.compile(rf"\0[^\0]*\0|(?:[A-Z]\w*, ?)+[A-Z]\w*(?![\w ]*\w)|{WORD.pattern}|[<>!=]=|(?<= )[<>](?= )|[:：]")
+_WORD = re.compile(rf"{ANY}|\w+(?:\.\w+:\d+)?")
+_SLOT = re.compile(rf"{ANY}|[\w#]+(?:\.\w+:\d+)?")
+_COLONS = ":\uff1a"
+_TOKEN = re.compile(
+    rf"\0[^\0]*\0|\b(?:[A-Z]\w*, ?)+[A-Z]\w*\b(?! \w)|\b[A-Za-z]\w*#|{_WORD.pattern}"
+    rf"|[<>!=]=|(?<= )[<>](?= )|[#{_COLONS}]"
+)
 _PLURAL = re.compile(r"(# [a-z]+)s\b")
+_NOTHING = ((frozenset[str](),), (ANY,))
 _CONTROL_FLOW = re.compile(r"If|Loop|Scan|(?i:\w*(?:sub_?graph|branch|body))")
+_LEADS_UP = re.compile(r"(?i:while|when|during|[a-z]+ing)(?: \w+){2,}|(?:\w+ ){2,}failed")
 _LONGEST_CONTEXT, _SHORTEST_CAUSE = 12, 3
 
 
@@ -24,14 +31,12 @@ def same_statement(one: str, other: str) -> bool:
     """Whether the two say the same, though one may have outer context that the other lacks."""
     if one == other:
         return True
-    shorter, longer = sorted((_clauses(one), _clauses(other)), key=len)
-    if not shorter:
-        return not longer
-    rest = iter(longer[:-1])
-    outer_agree = all(any(_same_clause(mine, theirs) for theirs in rest) for mine in shorter[:-1])
-    if outer_agree and _same_clause(shorter[-1], longer[-1]):
-        return True
-    return _differ_by_control_flow(*sorted((_flat(shorter), _flat(longer)), key=len))
+    both = _clauses(one), _clauses(other)
+    return (
+        _same_clause(*map(_flat, both))
+        or _differ_by_outer_clauses(*sorted(map(_telling, both), key=len))
+        or _differ_by_control_flow(*sorted((tuple(filter(None, _flat(each))) for each in both), key=len))
+    )
 
 
 def all_among(statements: Iterable[str], others: Sequence[str]) -> bool:
@@ -40,19 +45,13 @@ def all_among(statements: Iterable[str], others: Sequence[str]) -> bool:
 
 def differing_words(one: str, other: str) -> list[tuple[int, str, str]] | None:
     """The position and both forms of each word that differs. None unless few do, and all the others line up."""
-    mine, theirs = slots(one), slots(other)
+    mine, theirs = _SLOT.findall(one), _SLOT.findall(other)
     if len(mine) != len(theirs):
         return None
-    found = [(at, a, b) for at, (a, b) in enumerate(zip(mine, theirs, strict=True)) if not _same_token(a, b)]
+    found = [
+        (at, a, b) for at, (a, b) in enumerate(zip(mine, theirs, strict=True)) if a != b and ANY not in (a, b)
+    ]
     return found if len(found) <= max(1, len(mine) // 4) and len(found) < len(mine) else None
-
-
-_SLOT = re.compile(rf"{ANY}|[\w#]+(?:\.\w+:\d+)?")
-
-
-def slots(statement: str) -> list[str]:
-    """The words and placeholders of a statement."""
-    return _SLOT.findall(statement)
 
 
 def widened(statement: str, positions: Iterable[int]) -> str:
@@ -63,40 +62,74 @@ def widened(statement: str, positions: Iterable[int]) -> str:
 
 @lru_cache(maxsize=4096)
 def _clauses(statement: str) -> list[Clause]:
-    """The parts between colons. Placeholders and punctuation are no tokens."""
+    """The parts between colons. A placeholder is an empty group, and punctuation is no token."""
     text = _PLURAL.sub(r"\1", statement.replace("\0", "").replace("::", "."))
     for start, end in reversed(list(bracket_groups(text))):
         text = f"{text[:start]}\0{text[start:end]}\0{text[end:]}"
     clauses: list[list[Token]] = [[]]
     for token in _TOKEN.findall(text):
         clause = clauses[-1]
-        if token in ":：":
+        if token in _COLONS:
             clauses.append([])
-        elif token[0] != "\0" and "," not in token:
+        elif token[0] not in "\0#" and "," not in token:
             clause.append(token)
         elif clause and isinstance(clause[-1], frozenset):
-            clause[-1] |= frozenset(WORD.findall(token))
+            clause[-1] |= frozenset(_WORD.findall(token))
         else:
-            clause.append(frozenset(WORD.findall(token)))
-    return [tuple(clause) for clause in clauses if any(clause)]
+            clause.append(frozenset(_WORD.findall(token)))
+    return [tuple(clause) for clause in clauses]
 
 
 def _flat(clauses: Iterable[Clause]) -> Clause:
-    return tuple(token for clause in clauses for token in clause if token)
+    return tuple(token for clause in clauses for token in clause)
+
+
+def _telling(clauses: Sequence[Clause]) -> list[Clause]:
+    """The clauses that have words. Where the last can stand alone, those that only lead up to it are left out."""
+    found = [clause for clause in clauses if any(clause)]
+    if not found or sum(map(bool, found[-1])) < _SHORTEST_CAUSE:
+        return found
+    texts = (" ".join(token for token in clause if isinstance(token, str)) for clause in found[:-1])
+    return [
+        *(clause for clause, text in zip(found, texts, strict=False) if not _LEADS_UP.fullmatch(text)),
+        found[-1],
+    ]
+
+
+def _differ_by_outer_clauses(shorter: Sequence[Clause], longer: Sequence[Clause]) -> bool:
+    if not shorter or not _same_clause(shorter[-1], longer[-1]):
+        return False
+    rest = iter(longer[:-1])
+    return all(any(_same_clause(mine, theirs) for theirs in rest) for mine in shorter[:-1])
 
 
 def _same_clause(one: Clause, other: Clause) -> bool:
-    # An empty group may stand for any group or for none, and `ANY` for a word or for a placeholder.
-    solid = [[token for token in clause if token and token != ANY] for clause in (one, other)]
-    return any(len(a) == len(b) and all(map(_same_token, a, b)) for a, b in ((one, other), solid))
+    """Whether the tokens line up, where an empty group or `ANY` may also stand for nothing."""
+    seen, pending = set(), [(0, 0)]
+    while pending:
+        if (place := pending.pop()) == (len(one), len(other)):
+            return True
+        if place not in seen:
+            seen.add(place)
+            mine, theirs = one[place[0] : place[0] + 1], other[place[1] : place[1] + 1]
+            steps = (
+                (1, 0, mine in _NOTHING),
+                (0, 1, theirs in _NOTHING),
+                (1, 1, mine and theirs and _same_token(*mine, *theirs)),
+            )
+            pending += [(place[0] + a, place[1] + b) for a, b, allowed in steps if allowed]
+    return False
 
 
 def _same_token(one: Token, other: Token) -> bool:
     if isinstance(one, str) and isinstance(other, str):
         return one == other or ANY in (one, other)
-    a, b = (frozenset([token]) if isinstance(token, str) else token for token in (one, other))
-    both_groups = not (isinstance(one, str) or isinstance(other, str))
-    return ANY in a | b or ((a <= b or b <= a) and (both_groups or bool(a and b)))
+    if isinstance(one, str):
+        # A generated name such as `tmp#` may stand where another model has a name of its own.
+        return one == ANY or (one in other if other else one.endswith("#"))
+    if isinstance(other, str):
+        return _same_token(other, one)
+    return ANY in one | other or one <= other or other <= one
 
 
 def _differ_by_control_flow(shorter: Clause, longer: Clause) -> bool:
@@ -105,7 +138,13 @@ def _differ_by_control_flow(shorter: Clause, longer: Clause) -> bool:
     if not 1 < extra <= _LONGEST_CONTEXT or len(shorter) < _SHORTEST_CAUSE:
         return False
     for at in range(len(shorter) + 1):
-        words = (word for token in longer[at : at + extra] for word in ([token] if isinstance(token, str) else token))
-        if any(map(_CONTROL_FLOW.fullmatch, words)) and _same_clause(shorter, longer[:at] + longer[at + extra :]):
+        words = (
+            word
+            for token in longer[at : at + extra]
+            for word in ([token] if isinstance(token, str) else token)
+        )
+        if any(map(_CONTROL_FLOW.fullmatch, words)) and _same_clause(
+            shorter, longer[:at] + longer[at + extra :]
+        ):
             return True
     return False

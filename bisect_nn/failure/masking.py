@@ -9,6 +9,7 @@ CODES = re.compile(
     r"((?i:\b(?:error[ _]?)?code|\berrno|\berror|\bstatus|\bsignal)(?:\]? ?[:=] ?| )-?(?:0x[0-9a-fA-F]{1,8}|\d+)\b"
     r"|\b[\w-]+\.(?:c|cc|cpp|cxx|cu|h|hpp|py|rs):\d+)"
 )
+SOURCE_LINE = re.compile(r"\w\.[a-z]{1,3}:\d+")
 _FOLDERS = re.compile(r"(?<![\w.#])(?:\.{0,2}/[^\s/:'\"()]+)+/")
 _NUMBERS = re.compile(
     r"\b0x[0-9a-fA-F]+\b|\b(?=[a-f]*\d)[0-9a-f]{8,}\b|(?<![A-Za-z\d])-?\d+(?:[.x]\d+)*(?:e[-+]?\d+)?(?:[mun]?s\b)?"

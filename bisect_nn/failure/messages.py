@@ -39,8 +39,9 @@ _WRAPS = "The above exception was the direct cause of the following exception:"
 _IN_HANDLER = "During handling of the above exception, another exception occurred:"
 _GROUP_MARGIN = re.compile(r"^ {2,}(?:\| ?|\+ Exception Group (?=Traceback))")
 _PYTHON_EXCEPTION = re.compile(r"([A-Za-z_][\w.<>]*)(?::.*)?")
+_UNHANDLED = re.compile(r'^Exception in thread "[^"]*" |^Unhandled [Ee]xception[.:] ')
 _RAISED = re.compile(
-    rf"{rules.ASSERTION}|{rules.UNCAUGHT}|^Exception in thread |^Unhandled [Ee]xception|^Process terminated\."
+    rf"{rules.ASSERTION}|{rules.UNCAUGHT}|{_UNHANDLED.pattern}|^Process terminated\."
     r"|^(?:[\w$]+\.)+\w*(?:Exception|Error)(?::|$)"
 )
 # Java, Rust, .NET and JavaScript put the inner cause after the outer one.
@@ -48,7 +49,8 @@ _CAUSED_BY = re.compile(r"\s*(?:[Cc]aused by:|--->|\[cause\]:|[╰├]─▶)\s*
 _NUMBERED_CAUSE = re.compile(r"\s+\d+: (.*)")
 _BACKTRACE = re.compile(r"\s*(?:\[backtrace\]|(?:\w+ ){0,2}(?i:(?:back|stack ?)trace|stack dump):)\s*$")
 _FRAME = re.compile(
-    r"\s+at \S+(?:\(.*|:\d+.*)$|\s+File \".*\", line \d|\s*\.\.\. \d+ (?:more|common)|\s*--- End of |\s*\[bt\] |\s*#\d+ +(?:pc|0x)"
+    r"\s+at \S+(?:\(.*|:\d+.*)$|\s+File \".*\", line \d|\s*\.\.\. \d+ (?:more|common)|\s*--- End of "
+    r"|\s*\[bt\] |\s*#\d+ +(?:pc|0x)"
     r"|\S+\[0x[0-9a-f]+\]$|\s+@ +0x|(?:Current t|T)hread \w+.*most recent call|Extension modules: |Stack \(most"
 )
 _CARETS = re.compile(r"[\s|]*[~^]+[\s~^]*$")
@@ -76,7 +78,7 @@ def level_of(line: str) -> Level:
 
 
 def is_heading(line: str) -> bool:
-    return line.endswith((":", "："))
+    return line.endswith((":", "\uff1a"))
 
 
 def messages_in(log: str) -> list[Message]:
@@ -135,8 +137,8 @@ class _Reader:
             if len(last.lines) < _MOST_LINES:
                 last.lines.append(line.strip())
             return
-        # .NET and Go write a short chain on one line.
-        *outer, inner = line.strip().split(" ---> ")
+        # .NET may write a short chain on one line.
+        *outer, inner = _UNHANDLED.sub("", line.strip()).split(" ---> ")
         self._open = Message(level, [inner], outer)
         self.messages.append(self._open)
 

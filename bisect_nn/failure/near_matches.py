@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 
 from bisect_nn.failure.cause import Learnt
 from bisect_nn.failure.likeness import all_among, differing_words, widened
-from bisect_nn.failure.masking import CODES
 from bisect_nn.failure.signature import Signature
 from bisect_nn.failure.statements import DATA_TYPE, Vocabulary
 
 # Two values may be two causes. A word with digits that takes a third is a counter or a generated name.
 _VALUES_OF_A_VARIABLE = 3
+_CODE = re.compile(r"(?i)(?:code|errno|status)\W{1,3}(\w+)")
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class _Difference:
 
 
 class NearMatches:
-    """Compares failures word by word. Op types, data types and error codes are never taken to vary."""
+    """Compares failures word by word. Op types, data types, error codes and source lines are never taken to vary."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
@@ -44,7 +44,7 @@ class NearMatches:
             for at, mine, theirs in one.words or ():
                 values = self._values[one.statement, at]
                 values.update((mine, theirs))
-                if len(values) >= _VALUES_OF_A_VARIABLE and all(re.search(r"[\d#]", word) for word in values):
+                if sum(map(_looks_generated, values)) >= _VALUES_OF_A_VARIABLE:
                     learnt = _with_pattern(learnt, one.statement, at)
         return learnt
 
@@ -62,19 +62,26 @@ class NearMatches:
         return learnt
 
     def _is_meant(self, difference: _Difference) -> bool:
-        codes = " ".join(CODES.findall(difference.statement))
+        codes = _CODE.findall(difference.statement)
         return any(
-            word.lower() in self._ops or DATA_TYPE.fullmatch(word) or word in re.split(r"[ =]|: ", codes)
+            word.lower() in self._ops or DATA_TYPE.fullmatch(word) or word in codes or ":" in word
             for _, *words in difference.words or ()
             for word in words
         )
+
+
+def _looks_generated(word: str) -> bool:
+    """Whether the word has a number in it, and is no constant such as `CONV_2D`."""
+    return re.search(r"[\d#]", word) is not None and not re.fullmatch(r"[A-Z_]+\d[A-Z_]\w*", word)
 
 
 def _differences(mine: Signature, theirs: Signature) -> Iterator[_Difference]:
     unexplained = [line for line in (*theirs.reasons, *theirs.details) if not all_among([line], mine.lines)]
     for line in (*mine.reasons, *mine.details):
         if not all_among([line], theirs.lines):
-            yield _Difference(line, next(filter(None, (differing_words(line, one) for one in unexplained)), None))
+            yield _Difference(
+                line, next(filter(None, (differing_words(line, one) for one in unexplained)), None)
+            )
 
 
 def _with_pattern(learnt: Learnt, statement: str, position: int) -> Learnt:

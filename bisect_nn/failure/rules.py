@@ -93,7 +93,13 @@ DEATHS = {
 # after it when a second thread crashes before Python has written that.
 AFTERMATH = re.compile(
     "|".join(
-        [*DEATHS.values(), r"^Fatal Python error: *$", r"^\[driver\] ", r"^\[backtrace\]", r"^\[New |^\[Thread "]
+        [
+            *DEATHS.values(),
+            r"^Fatal Python error: *$",
+            r"^\[driver\] ",
+            r"^\[backtrace\]",
+            r"^\[New |^\[Thread ",
+        ]
     ),
     re.MULTILINE,
 )

@@ -54,7 +54,9 @@ class Signature:
                 given[name] = tuple(map(str, value))
             else:
                 given[name] = {"kind": Kind, "scheme": int}.get(name, str)(value)
-        return cls(**given)
+        signature = cls(**given)
+        signature.in_scheme_1()  # This raises now, and not in a later comparison, if `former` is damaged.
+        return signature
 
     def matches(
         self,

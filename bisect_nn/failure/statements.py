@@ -15,9 +15,19 @@ _NOT_A_NUMBER = re.compile(r"(?<=[,=\[(] )-?(?:NaN|nan|inf)\b|(?<=[,=\[(])-?(?:N
 _COUNTER = re.compile(r"\b([A-Za-z][A-Za-z_]*)\d+\b")
 DATA_TYPE = re.compile(r"(?i)(?:\w*_|[kq])?(?:[su]?(?:int|i)|u|s|b?(?:float|fp|f)|complex|utf)\d+\w*")
 _NUMBERED_CODE = re.compile(r"[A-Z]{2,}\d{3,}|[CEW]\d{3,}")
+# The digits in these are part of a constant's name, a kernel's name or a code, and count nothing.
+_MEANT_DIGITS = re.compile(
+    r"(?<![\w./-])(?:[A-Z]+(?:_[A-Z\d]+)+|[A-Za-z_]+_\d(?:[dD]|x\d)(?:_[A-Za-z]+)*)(?![\w/-])"
+    r"|(?i:\b(?:rc|ret|retval|err|hresult|(?:exit|return|status|fehler)code)\b|[码碼]|コード)"
+    r" ?[:=\uff1a]? ?-?(?:0x[\dA-Fa-f]{1,8}|\d+)\b"
+)
+_HIDE_DIGITS = {ord(str(digit)): 0xE000 + digit for digit in range(10)}
+_SHOW_DIGITS = {hidden: digit for digit, hidden in _HIDE_DIGITS.items()}
+_COUNT_AFTER_ERROR = re.compile(r"(?i:(\berror\]?: ))\d+(?= [a-z])")
 _SHAPED_TYPE = re.compile(r"(?<![!\w.])[!\w.]+<[^<>\s]*[#\[][^<>]*>")
 PHRASE = re.compile(r"[^\W\d]{2} [# ]*[^\W\d]{2}|[^\x00-\u2e7f]{2}")
 """Two words in a row, or two characters of a script that has no spaces."""
+_LIST_OR_RECORD = re.compile(r"[,=(\[{]")
 _FIELD_VALUE = re.compile(r"[=:] ?[\"']?([A-Za-z][A-Za-z_.]+)(?![\w(<\[])")
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
 
@@ -37,7 +47,9 @@ class Vocabulary:
     def statement(self, line: str) -> str:
         """Names, numbers and counters become `#`, and a dump of operands or attributes keeps only its gist."""
         line = line[:_LONGEST_LINE]
-        text = mask(line, list(_name_finder(self.names).spellings(line)), _LONGEST_LINE)
+        names = list(_name_finder(self.names).spellings(line))
+        text = mask(_with_meant_digits_hidden(line, names), names, _LONGEST_LINE).translate(_SHOW_DIGITS)
+        text = _COUNT_AFTER_ERROR.sub(r"\1#", text)
         text = _COUNTER.sub(self._without_counter, _NOT_A_NUMBER.sub("#", _REGISTER.sub("#", text)))
         text = _SHAPED_TYPE.sub("[#]", text.replace("<{", "{").replace("}>", "}").replace(" / ", "/"))
         return self._without_dumps(text)[:_LONGEST_STATEMENT]
@@ -56,7 +68,7 @@ class Vocabulary:
         parts, done = [], 0
         for start, end in bracket_groups(text):
             inside = text[start + 1 : end].removesuffix(_CLOSING[text[start]])
-            if _is_dump(inside):
+            if _LIST_OR_RECORD.search(inside):
                 gist = ", ".join(dict.fromkeys(self._gist(inside))) or "#"
                 parts.append(f"{text[done : start + 1]}{gist}{_CLOSING[text[start]]}")
                 done = end
@@ -69,7 +81,17 @@ class Vocabulary:
         for start, end in reversed(list(bracket_groups(dump))):
             dump = dump[: start + 1] + dump[end:]
         yield from (value.rpartition(".")[2] for value in _FIELD_VALUE.findall(dump))
-        yield from re.findall(r"\b[A-Z][A-Z_]{2,}\b", dump)
+        yield from re.findall(r"\b[A-Z][A-Z_][A-Z_\d]+\b", dump)
+
+
+def _with_meant_digits_hidden(line: str, names: Collection[str]) -> str:
+    def hidden(found: re.Match[str]) -> str:
+        is_name = any(
+            found[0] in name or (len(name) > 2 and name in found[0] and not name.isdigit()) for name in names
+        )
+        return found[0] if is_name else found[0].translate(_HIDE_DIGITS)
+
+    return _MEANT_DIGITS.sub(hidden, line)
 
 
 def bracket_groups(text: str) -> Iterator[tuple[int, int]]:
@@ -88,11 +110,6 @@ def bracket_groups(text: str) -> Iterator[tuple[int, int]]:
                     found.pop()
                 found.append((start, at + 1))
     return iter(found)
-
-
-def _is_dump(inside: str) -> bool:
-    """Whether a group with no phrase in it is a list, a record or a name. `(float16)` and `(rank #)` are none."""
-    return re.search(r"[,=(\[{]", inside) is not None or ("#" in inside and " " not in inside)
 
 
 @lru_cache(maxsize=8)

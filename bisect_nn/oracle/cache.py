@@ -62,7 +62,9 @@ class RunCache:
         self._execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", fact, value)
 
     def recall(self, fact: str) -> int | None:
-        return next((int(value) for (value,) in self._execute("SELECT value FROM facts WHERE name = ?", fact)), None)
+        return next(
+            (int(value) for (value,) in self._execute("SELECT value FROM facts WHERE name = ?", fact)), None
+        )
 
     def times_finished(self, scope: str) -> int:
         return int(self._execute("SELECT COUNT(*) FROM finished WHERE scope = ?", scope)[0][0])

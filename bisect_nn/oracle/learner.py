@@ -33,7 +33,9 @@ class Learner:
             learnt = self._near.across_models(classifier.learnt, target.signature, failing.signature)
             if learnt == classifier.learnt and len(self._rejected) in _RERUN_AFTER:
                 for _, again in self._oracle.repeat(failing.model, ["again"]):
-                    learnt = self._near.across_runs(learnt, failing.signature, again.signature or failing.signature)
+                    learnt = self._near.across_runs(
+                        learnt, failing.signature, again.signature or failing.signature
+                    )
             classifier = replace(classifier, learnt=learnt)
         if classifier.learnt == target.classifier.learnt:
             return False

@@ -157,7 +157,12 @@ class Session:
         return self._running[key]
 
     def _run_within_budget(
-        self, candidate: Candidate, classifier: Classifier, timeout: float, debug: bool, cancel: threading.Event
+        self,
+        candidate: Candidate,
+        classifier: Classifier,
+        timeout: float,
+        debug: bool,
+        cancel: threading.Event,
     ) -> Outcome:
         """A run that the deadline ends says nothing of the model, least of all that it hangs."""
         left = self.budget.seconds_left()

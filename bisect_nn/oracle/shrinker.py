@@ -101,7 +101,11 @@ class Shrinker:
         def ask(probes: Iterable[Probe]) -> Generator[tuple[Probe, Verdict], None, None]:
             for judged in self.judge(probes, smaller):
                 verdict = judged.verdict
-                if sideways and verdict is Verdict.SAME and _became_garbage(self.best_outcome, judged.failing.outcome):
+                if (
+                    sideways
+                    and verdict is Verdict.SAME
+                    and _became_garbage(self.best_outcome, judged.failing.outcome)
+                ):
                     verdict = Verdict.OTHER
                 if verdict is Verdict.SAME:
                     self.go_on_from(judged.failing)

@@ -47,4 +47,3 @@ class TimeoutPolicy:
     def observe(self, outcome: Outcome) -> None:
         if outcome.kind is not Kind.HANG:
             self._longest = max(self._longest, outcome.observation.seconds)
-

@@ -28,7 +28,8 @@ class Variant:
             same = session.runner.toolchain.name == main.runner.toolchain.name
             classifier = (
                 replace(target.classifier, match=config.match)
- if same else replace(session.runner.classifier(), words=target.classifier.words)
+                if same
+                else replace(session.runner.classifier(), words=target.classifier.words)
             )
             yield cls(session, replace(target, classifier=classifier))
 

@@ -1,15 +1,13 @@
 """Get the result's native backtrace, and check with it that the crash is still the original's."""
 
 import contextlib
-import re
 
 from bisect_nn.failure import Kind, Outcome
+from bisect_nn.failure.masking import SOURCE_LINE
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.oracle.budget import BudgetSpent
 from bisect_nn.oracle.shrinker import Shrinker
 from bisect_nn.reduction.reproducibility import REPEATS_IF_FLAKY
-
-_SOURCE_LINE = re.compile(r"\.\w+:\d+")
 
 
 class Backtraces:
@@ -62,7 +60,7 @@ class Backtraces:
     def _needs_comparing(self) -> bool:
         """Whether another crash could print the same. A banner is the same for all, and only an assertion is not."""
         signature = self._oracle.target.signature
-        names_its_place = signature.kind is Kind.ASSERTION and _SOURCE_LINE.search(signature.cause)
+        names_its_place = signature.kind is Kind.ASSERTION and SOURCE_LINE.search(signature.cause)
         return not (signature.frame or names_its_place)
 
     def _frame_of_original(self, label: str) -> str:

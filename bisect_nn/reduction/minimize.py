@@ -214,7 +214,11 @@ class Minimizer:
             )
         if unanswered:
             yield f"The model may not be minimal: {counted(unanswered, 'smaller one')} got no verdict."
-        near = [one for one in self._shrinker.learner.near_matches() if one.model.node_count < self._shrinker.best.node_count]
+        near = [
+            one
+            for one in self._shrinker.learner.near_matches()
+            if one.model.node_count < self._shrinker.best.node_count
+        ]
         if len(near) >= _AGAIN_AND_AGAIN:
             text = (
                 f"{len(near)} smaller models failed in nearly the same words, and were not taken for the same failure. "

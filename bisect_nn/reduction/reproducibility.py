@@ -70,7 +70,10 @@ def _with_late_flakiness(oracle: Oracle, repro: Repro) -> Repro:
     if oracle.target.repeats > 1:
         return repro
     oracle.retarget(oracle.target.with_failure_rate(*repro.reproduced))
-    warning = "The failure proved flaky only at the last check, so the model may not be minimal, and no experiment is reported."
+    warning = (
+        "The failure proved flaky only at the last check, so the model may not be minimal, and no experiment "
+        "is reported."
+    )
     return replace(
         repro,
         minimal=False,

@@ -24,7 +24,9 @@ def require_sdk(runner: Runner) -> None:
         require_verdict(runner.locate())
 
 
-def control_run(model: Candidate, failure: Outcome, run: Callable[[Candidate], Outcome]) -> tuple[Candidate, Outcome]:
+def control_run(
+    model: Candidate, failure: Outcome, run: Callable[[Candidate], Outcome]
+) -> tuple[Candidate, Outcome]:
     """A trivial model that does not fail as `model` did, and its run. Raises if they all do."""
 
     def alike(outcome: Outcome) -> bool:

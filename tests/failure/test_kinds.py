@@ -87,13 +87,14 @@ def test_a_python_exception_is_known_by_type_message_and_place(outcome_of):
     assert not first.matches(raised("\nraise ValueError('trivial_x has 3 channels')"))
 
 
-def test_an_exit_is_known_by_its_status_and_first_error(outcome_of):
+def test_an_exit_is_known_by_its_status_and_its_errors(outcome_of):
     def exited(first, middle, status):
         return outcome_of(f"echo 'error: {first}'; echo 'error: {middle}'; exit {status}").signature
 
     first = exited("no kernel", "giving up", 1)
     assert first.kind is Kind.EXIT
-    assert first.matches(exited("no kernel", "rolling back", 1))
+    assert first.matches(outcome_of("echo 'error: no kernel'; exit 1").signature)
+    assert not first.matches(exited("no kernel", "the plan has a cycle", 1))
     assert not first.matches(exited("no memory plan", "giving up", 1))
     assert not first.matches(exited("no kernel", "giving up", 2))
 

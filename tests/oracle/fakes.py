@@ -3,6 +3,8 @@
 import contextlib
 from dataclasses import dataclass
 
+from onnx import ModelProto
+
 from bisect_nn.failure import Observation
 from bisect_nn.failure.events import Completed, Hang, SetupError, Undecided
 from bisect_nn.oracle.budget import Budget
@@ -24,6 +26,7 @@ class Model:
 
     digest: str
     maskable_names = frozenset()
+    proto = ModelProto()
 
     @property
     def node_count(self):

@@ -86,7 +86,9 @@ def test_one_failure_is_proof_and_a_pass_is_repeated():
     assert (toolchain.models.count("a"), toolchain.models.count("b")) == (2, 3)
 
 
-@pytest.mark.parametrize(("failures", "runs", "repeats"), [(20, 21, 2), (14, 20, 6), (5, 20, 20)])
+@pytest.mark.parametrize(
+    ("failures", "runs", "repeats"), [(20, 21, 2), (14, 20, 6), (5, 20, 28), (2, 20, 90)]
+)
 def test_a_rarer_failure_needs_more_passes(failures, runs, repeats):
     with session_on(FakeToolchain(needs("X"))) as session:
         steady = target_in(session, WHOLE)
@@ -157,8 +159,7 @@ def test_a_run_does_not_outlast_the_time_budget_and_none_starts_after_it():
         with pytest.raises(BudgetSpent):
             verdicts(oracle, "a", "b", "c")
         assert toolchain.runs[1:] == [("a", 60), ("b", 20)] and session.budget.elapsed == 100
-        with session.budget.overtime(1):
-            assert [verdict for verdict, _ in oracle.repeat(WHOLE, ["one", "two"])] == [Verdict.SAME]
+        assert list(oracle.repeat(WHOLE, ["one", "two"])) == [] and len(toolchain.runs) == 3
 
 
 def test_runs_that_are_kept_back_stay_for_later_and_stored_ones_are_free():

@@ -96,7 +96,9 @@ def _attempts(job: CellJob, toolchain: CheckedToolchain, runner: Runner, model: 
             checked = checked.unmatched[0]
         if (seen := checked.outcome.observation.version) and toolchain.health.version not in ("", seen):
             return (_other_version(seen, job),)
-        record = RunRecord.of(checked.outcome, checked.model.maskable_names, job.version).held_to(job.floor)
+        record = RunRecord.of(checked.outcome, checked.classifier.vocabulary.names, job.version).held_to(
+            job.floor
+        )
         attempts.append(record)
         if len(attempts) == 1:
             if job.expected.alike(record) if job.expected else record.passed:

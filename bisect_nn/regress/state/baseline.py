@@ -34,7 +34,11 @@ class Baseline:
     @property
     def red(self) -> bool:
         """Whether the cell has a failure that is neither fixed nor accepted."""
-        return bool(self.last and self.last.failed and not (self.accepted and self.accepted.alike(self.last)))
+        return bool(
+            self.last
+            and self.last.failed
+            and not (self.accepted and self.accepted.alike(self.last, same_model=True))
+        )
 
     @property
     def floor(self) -> tuple[int, int] | None:

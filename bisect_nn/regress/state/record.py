@@ -82,14 +82,14 @@ class RunRecord:
     def dropped(self) -> bool:
         return self.failed and self.signature is None
 
-    def alike(self, other: "RunRecord") -> bool:
+    def alike(self, other: "RunRecord", same_model: bool = False) -> bool:
         """Whether the two are the same result, whichever model or release each came from."""
         if not (self.failed and other.failed):
             return self.status is other.status
         if self.signature is None or other.signature is None:
             return (self.signature, self.offloaded) == (other.signature, other.offloaded)
         return self.signature.matches(
-            other.signature, across_releases=True, names={*self.words, *other.words}
+            other.signature, across_releases=True, names={*self.words, *other.words}, same_model=same_model
         )
 
     def held_to(self, floor: tuple[int, int] | None) -> "RunRecord":
