@@ -11,7 +11,6 @@ from bisect_nn.errors import InputError, NnbisectError
 from bisect_nn.failure import Outcome
 from bisect_nn.failure.redact import Redactor
 from bisect_nn.graph.candidate import Candidate
-from bisect_nn.graph.edit.control_flow import original_name
 from bisect_nn.graph.ir import walk
 from bisect_nn.graph.ir.index import label
 from bisect_nn.oracle.oracle import Oracle
@@ -113,7 +112,7 @@ def _culprits(model: Candidate) -> list[Culprit]:
     back = model.renaming.backwards()
     return [
         Culprit(
-            original_name((back.nodes if node.name else back.tensors).get(label(node), label(node))),
+            (back.nodes if node.name else back.tensors).get(label(node), label(node)),
             back.others.get(node.op_type, node.op_type),
         )
         for node in walk.live_nodes(model.proto)

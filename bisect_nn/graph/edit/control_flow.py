@@ -17,11 +17,6 @@ from bisect_nn.graph.ir.values import Datum, Value
 LIFTED = "lifted/"
 
 
-def original_name(name: str) -> str:
-    """`Renaming.backwards` already gives a lifted tensor its own name, so this has nothing left to undo."""
-    return name
-
-
 def called_function(model: ModelProto, node: NodeProto) -> FunctionProto | None:
     key = node.domain, node.op_type, node.overload
     return next((f for f in model.functions if (f.domain, f.name, f.overload) == key), None)

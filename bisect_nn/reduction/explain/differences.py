@@ -35,8 +35,10 @@ class Aspect(Enum):
     VALUES = auto()
     INDICES = auto()
     """The values of a tensor of wide integers."""
+    DECLARED = auto()
+    """Whether a tensor is declared at all."""
     DECLARATION = auto()
-    """Whether a tensor is declared, and how that departs from its real type and shape."""
+    """How a tensor's declaration departs from its real type and shape."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,8 @@ _DEPENDS_ON = {
     Aspect.SHAPE: [Aspect.LEAF],
     Aspect.VALUES: [Aspect.LEAF, Aspect.DTYPE, Aspect.SHAPE],
     Aspect.INDICES: [Aspect.LEAF, Aspect.DTYPE, Aspect.SHAPE],
-    Aspect.DECLARATION: [Aspect.LEAF],
+    Aspect.DECLARED: [Aspect.LEAF],
+    Aspect.DECLARATION: [Aspect.DECLARED],
 }
 
 
@@ -87,8 +90,8 @@ class _Facts:
     def __init__(self, model: Candidate, names: Mapping[str, str]) -> None:
         self._model, self._names = model, names
         self._symbols: dict[str, int] = {}
-        self.found: dict[Difference, list[Hashable]] = {}
-        """Names may be repeated, in two branches or on two nodes, so each fact is a list."""
+        self.found: dict[Difference, set[Hashable]] = {}
+        """Names may be repeated, in two branches or on two nodes, so each fact is a set."""
         proto = model.proto
         graphs = [Index(graph) for graph in walk.all_graphs(proto)]
         structural = structural_tensors(proto)
@@ -118,7 +121,7 @@ class _Facts:
         return self._names.get(name, name)
 
     def _note(self, aspect: Aspect, subject: str, fact: Hashable) -> None:
-        self.found.setdefault(Difference(aspect, subject), []).append(fact)
+        self.found.setdefault(Difference(aspect, subject), set()).add(fact)
 
     def _node(self, node: NodeProto) -> None:
         key = self._called(node_key(node))
@@ -145,6 +148,7 @@ class _Facts:
         for value in (*graph.input, *graph.value_info, *graph.output):
             if value.name not in self._operands:
                 departures = tuple(sorted(self._departures(value)))
+                self._note(Aspect.DECLARED, self._called(value.name), True)
                 self._note(Aspect.DECLARATION, self._called(value.name), departures)
 
     def _departures(self, value: ValueInfoProto) -> Iterator[str]:

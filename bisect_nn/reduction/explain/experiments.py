@@ -1,12 +1,15 @@
 """Run experiments on the reduced model, and keep the record."""
 
+import re
 from collections.abc import Callable, Iterable
 
 from bisect_nn.bundle.explanation import Experiment
 from bisect_nn.failure import Verdict
 from bisect_nn.graph.candidate import Candidate
+from bisect_nn.graph.ir import walk
 from bisect_nn.oracle.budget import BudgetSpent
 from bisect_nn.oracle.oracle import Oracle
+from bisect_nn.oracle.target import Failing
 from bisect_nn.reduction.explain.allowance import Allowance, strict_verdict
 from bisect_nn.reduction.explain.variation import Variation
 
@@ -55,8 +58,17 @@ class Experiments:
         try:
             for judged in self._oracle.judge(models, lambda model: model):
                 assert judged.outcome is not None
-                verdict = strict_verdict(judged.verdict, judged.outcome)
-                results.append((verdict, "" if verdict.is_resolved else self._redact(judged.outcome.summary)))
+                verdict, detail = strict_verdict(judged.verdict, judged.outcome), judged.outcome.summary
+                if verdict is Verdict.OTHER and self._differs_only_in_ops(judged.failing):
+                    verdict, detail = Verdict.UNDECIDED, f"the same message, but about another op: {detail}"
+                results.append((verdict, "" if verdict.is_resolved else self._redact(detail)))
         except BudgetSpent:
             self._allowance.end()
         return results
+
+    def _differs_only_in_ops(self, failing: Failing) -> bool:
+        """Such a failure may be the same fault at another node, or another op that the toolchain lacks."""
+        ops = {node.op_type for model in (self.model, failing.model) for node in walk.all_nodes(model.proto)}
+        pattern = re.compile(rf"\b(?:{'|'.join(map(re.escape, sorted(ops)))})\b")
+        mine, theirs = self._oracle.target.original.signature.loose(), failing.signature.loose()
+        return mine != theirs and pattern.sub("", mine) == pattern.sub("", theirs)

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from enum import IntEnum
 
 from bisect_nn.graph.candidate import Candidate
-from bisect_nn.graph.edit.control_flow import Lift, subgraphs_of
+from bisect_nn.graph.edit.control_flow import Lift
 from bisect_nn.graph.edit.cut import cut
-from bisect_nn.graph.edit.subgraph_cut import SubgraphCut
+from bisect_nn.graph.edit.subgraph_cut import SubgraphCut, paths_below
 from bisect_nn.graph.ir import walk
 from bisect_nn.graph.ir.index import Index
 from bisect_nn.graph.ir.values import Value
@@ -54,6 +54,7 @@ class Removal:
                 self.count += len(gone)
                 model = body.keep(set(body.index.units) - gone)
             else:
+                # The bodies of other ops, such as custom ones, cannot be cut.
                 nested = (Index(graph) for graph in walk.all_graphs(model.proto))
                 return None if any(self._blamed(model, index) for index in nested) else model
         return None
@@ -82,10 +83,12 @@ class Removal:
         return cut(model, set(model.index.units) - gone)
 
     def _in_bodies(self, model: Candidate) -> Iterator[tuple[SubgraphCut, set[int]]]:
-        for at in model.index.units:
-            for which, body in enumerate(subgraphs_of(model.proto, model.index.nodes[at])):
-                if gone := self._blamed(model, Index(body)):
-                    yield SubgraphCut(model, at, which), gone
+        paths = paths_below(model.proto, ())
+        for path in paths:
+            body = SubgraphCut.at_path(model, path)
+            if gone := self._blamed(model, body.index):
+                yield body, gone
+            paths += paths_below(model.proto, path)
 
 
 def _inlined(model: Candidate, at: int) -> Candidate | None:

@@ -18,15 +18,15 @@ _MAY_DIFFER: dict[Topic, tuple[set[Aspect], set[Aspect]]] = {
     Topic.SIZE: ({Aspect.SHAPE, Aspect.SHAPE_OPERAND}, _REFITTED),
     Topic.ATTRIBUTE: ({*_ATTRIBUTES, Aspect.VALUES, Aspect.SHAPE}, _REFITTED),
     Topic.OPERAND: ({Aspect.WIRING, Aspect.LEAF, *_CONTENTS}, _REFITTED),
-    Topic.OUTPUT: ({Aspect.OUTPUT, Aspect.WIRING, Aspect.DECLARATION, Aspect.LEAF}, set()),
-    Topic.DECLARED_SHAPE: ({Aspect.DECLARATION}, set()),
+    Topic.OUTPUT: ({Aspect.OUTPUT, Aspect.WIRING, Aspect.DECLARED, Aspect.LEAF}, set()),
+    Topic.DECLARED_SHAPE: ({Aspect.DECLARED, Aspect.DECLARATION}, set()),
     Topic.DTYPE: ({Aspect.DTYPE}, {Aspect.TYPE_ATTRIBUTE}),
     Topic.WEIGHTS: (_CONTENTS, set()),
     Topic.INPUTS: (_CONTENTS, set()),
     Topic.NAMES: (set(), set()),
     Topic.OPSET: ({Aspect.OPSET}, {*_ATTRIBUTES, Aspect.WIRING, Aspect.SHAPE_OPERAND, Aspect.LEAF}),
     Topic.OP: ({Aspect.OP, Aspect.LEAF, *_ATTRIBUTES}, set()),
-    Topic.NODE: (set(Aspect) - {Aspect.OPSET}, set()),
+    Topic.NODE: (set(Aspect) - {Aspect.OPSET, Aspect.DECLARATION}, set()),
 }
 
 

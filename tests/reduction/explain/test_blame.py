@@ -70,7 +70,7 @@ OUTER = f"""If(c) <then_branch = t () => (float[2,3] r) {{ r = {FLAT} }},
     else_branch = e () => (float[2,3] s) {{ s = Abs(x) }}>"""
 
 
-@pytest.mark.parametrize("holder", [FLAT], ids=["in a body"])
+@pytest.mark.parametrize("holder", [FLAT, OUTER], ids=["in a body", "in a body's body"])
 def test_a_pattern_in_bodies_is_taken_out_of_them_and_the_rest_stays(holder, tmp_path):
     model = parsed(f"g (float[2,3] x, bool c) => (float[2,3] y) {{ i = {holder}  y = Neg(i) }}")
     reduced = explained(model, chain("Erf"), tmp_path)
@@ -111,6 +111,13 @@ def test_a_look_alike_counts_once_it_has_failed(tmp_path):
     reduced = explained(model, lambda m: "Tanh" in ops(m) and bool(shapes(m)), tmp_path)
     assert [place.result for place in reduced.result.places] == [Verdict.SAME, Verdict.SAME]
     assert "look-alikes taken out (2 nodes)" in reduced.result.explanation.confirmation
+
+
+def test_a_name_that_looks_lifted_is_reported_as_it_is(tmp_path):
+    model = line("Abs", "Tanh", "Neg")
+    model.graph.node[1].name = "/bev/lifted/Tanh"
+    [culprit] = Reduced(model, chain("Tanh"), tmp_path).result.culprits
+    assert culprit.name == "/bev/lifted/Tanh"
 
 
 def test_a_search_that_stopped_early_blames_nobody(tmp_path):

@@ -15,6 +15,7 @@ from bisect_nn.reduction.explain.variation import Variation
 from scripts.toolchains import python_for
 from tests.support.candidates import candidate, declared, parsed
 from tests.support.reducing import Reduced, chain, nodes, ops, shapes
+from tests.support.toys import quick
 
 
 def explained(model, fault, folder, **options):
@@ -101,6 +102,8 @@ def test_a_stale_shape_is_the_trigger_and_dropping_it_is_the_workaround(tmp_path
     assert not result.explanation.limits and not any(
         "at 1x1 " in change for change in table(result, Topic.SIZE)
     )
+    # A cut on either side of the stale tensor would declare it anew, which is a second change.
+    assert list(table(result, Topic.NODE)) == ["without ReduceMean t_0", "without Cos t_1"]
     assert result.workaround.found.change == "drop the stale value_info, at scaled"
     assert [value.name for value in onnx.load(result.workaround.found.model).graph.value_info] == [
         "mean",
@@ -166,6 +169,15 @@ def test_a_trivial_op_shows_which_op_matters(tmp_path):
         "Relu in place of Sin t_0": Verdict.SAME,
         "Relu in place of Erf out_0": Verdict.PASSES,
     }
+
+
+@pytest.mark.slow
+def test_the_same_message_about_the_trivial_op_gets_no_verdict(tmp_path):
+    tool = tmp_path / "tool.sh"
+    tool.write_text('op=$(grep -aoE "Tanh|Relu" "$1") || exit 0; echo "error: cannot lower $op"; exit 1')
+    model = parsed("g (float[2] x) => (float[2] y) { a = Sin(x)  y = Tanh(a) }")
+    result = quick(model, tmp_path / "out", cmd=f"sh {tool} {{model}}", explain=True)
+    assert table(result, Topic.OP) == {"Relu in place of Tanh out_0": Verdict.UNDECIDED}
 
 
 def test_a_box_limit_is_not_called_a_weight(tmp_path):
