@@ -6,6 +6,7 @@ the caller chooses. The rules need not be complete, because `Edit.finish` reject
 """
 
 import contextlib
+import itertools
 import math
 from collections.abc import Mapping
 from functools import partial
@@ -113,6 +114,9 @@ class Resize:
                 self._new[name] = self._shape(source) or ()
         if node.op_type == "If":
             self._fit_branches(node)
+            return
+        if node.op_type == "Loop" and (body := next(walk.bodies(node), None)):
+            self._fit_loop(node, body)
             return
         if any(name and name not in self._old for name in node.output):
             # The node is inside a branch, which the reference does not describe.
@@ -243,15 +247,35 @@ class Resize:
             if names:
                 self._new[outer] = self._shape(names[0]) or ()
         for body in walk.bodies(node):
-            declared = (*body.value_info, *body.output)
-            follow(declared, self._old.get, self._described, lambda _: None)
-            names = [*walk.reads(node), *walk.defined_in(body)]
-            if any(self._shape(name) != self._old[name].shape for name in names if name in self._old):
-                # Where the new size cannot be inferred, the old number must not stay.
-                unknown = (value for value in declared if value.name not in self._old)
-                for dim in (dim for value in unknown for dim in value.type.tensor_type.shape.dim):
-                    if dim.dim_value > 0:
-                        dim.ClearField("dim_value")
+            self._declare_in(body, node)
+
+    def _fit_loop(self, node: NodeProto, body: GraphProto) -> None:
+        """What a loop carries has the same shape before it, in each turn and after it."""
+        for outer, inner in zip(node.input[2:], body.input[2:], strict=False):
+            if outer in self._old:
+                self._new[outer] = self._new[inner.name] = self._settle(outer, {})
+                self._old[inner.name] = self._old[outer]
+        self._walk(body)
+        for start, outer, result in itertools.zip_longest(node.input[2:], node.output, body.output[1:]):
+            if result is None or result.name not in self._old:
+                continue
+            carried = start in self._old and self._old[start].shape == self._old[result.name].shape
+            shape = self._settle(result.name, dict(enumerate(self._new[start])) if carried else {})
+            if outer in self._old:
+                turns = () if start else self._old[outer].shape[:1]
+                self._new[outer] = (*turns, *shape)
+        self._declare_in(body, node)
+
+    def _declare_in(self, body: GraphProto, holder: NodeProto) -> None:
+        declared = (*body.input, *body.value_info, *body.output)
+        follow(declared, self._old.get, self._described, lambda _: None)
+        names = (*walk.reads(holder), *walk.defined_in(body))
+        if any(self._shape(name) != self._old[name].shape for name in names if name in self._old):
+            # Where the new size cannot be inferred, the old number must not stay.
+            unknown = (value for value in declared if value.name not in self._old)
+            for dim in (dim for value in unknown for dim in value.type.tensor_type.shape.dim):
+                if dim.dim_value > 0:
+                    dim.ClearField("dim_value")
 
     def _described(self, name: str) -> Value | None:
         return Value(self._old[name].dtype, self._shape(name) or (), None) if name in self._old else None

@@ -97,3 +97,14 @@ def test_the_constants_that_emptied_branches_return_shrink(tmp_path):
     reduced = Reduced(parsed(text), chain("If"), tmp_path)
     assert reduced.ops == ["If"]
     assert reduced.result.bytes_after < 400
+
+
+def test_sizes_shrink_inside_a_loop_that_is_needed(tmp_path):
+    text = """g (float[40,50] x, float[50,50] w) => (float[40,50] y, float[2,40,50] all) <int64 turns = {2}> {
+        y, all = Loop(turns, "", x) <body = turn (int64 i, bool on, float[40,50] h)
+            => (bool more, float[40,50] product, float[40,50] each) {
+            more = Identity(on)  product = MatMul(h, w)  each = Neg(product) }> }"""
+    reduced = Reduced(parsed(text), lambda model: {"Loop", "MatMul"} <= set(ops(model)), tmp_path)
+    assert reduced.ops == ["Loop", "MatMul"]
+    assert reduced.result.bytes_after < 600
+    assert all(array.size == 1 for array in reduced.inputs.values())
