@@ -7,7 +7,6 @@ the caller chooses. The rules need not be complete, because `Edit.finish` reject
 
 import contextlib
 import itertools
-import math
 from collections.abc import Mapping
 from functools import partial
 
@@ -19,11 +18,11 @@ from bisect_nn.graph.edit.declarations import follow
 from bisect_nn.graph.edit.editing import Edit, set_leaf
 from bisect_nn.graph.ir import constants, walk
 from bisect_nn.graph.ir.index import Index
-from bisect_nn.graph.ir.operands import is_structural, structural_tensors
+from bisect_nn.graph.ir.operands import is_structural
 from bisect_nn.graph.ir.schemas import schema_of
-from bisect_nn.graph.ir.types import dims_of, dtype_of, static_shape, type_of
+from bisect_nn.graph.ir.types import dtype_of, static_shape, type_of
 from bisect_nn.graph.ir.values import Array, Shape, Value, resized
-from bisect_nn.graph.resize.dimension_constraints import BROADCASTING, tied_axes
+from bisect_nn.graph.resize.data_operands import fit_operands
 from bisect_nn.graph.resize.shape_operands import (
     NoFitError,
     ResizedNode,
@@ -31,14 +30,11 @@ from bisect_nn.graph.resize.shape_operands import (
     sliced,
     split_sizes,
 )
+from bisect_nn.graph.resize.shapes import FreeDim as FreeDim
+from bisect_nn.graph.resize.shapes import Shapes
 
-FreeDim = tuple[str, int]
-"""An input or constant, and one of its axes. For a shape constant, one of its entries."""
-
-_CONVOLUTIONS = {"Conv": (1, 2), "ConvTranspose": (1, 2), "ConvInteger": (1, 9), "QLinearConv": (3, 8)}
 # These run whatever their shape operands say, so a constant that was left behind would not show as an error.
 _TAKE_ANY_SIZE = ("Slice", "Resize", "Expand")
-_GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 
 
 class Resize:
@@ -55,17 +51,14 @@ class Resize:
         sources: Mapping[str, str] | None = None,
         edit: Edit | None = None,
     ) -> None:
-        self.free_dims: dict[FreeDim, int] = {}
+        self._shapes = Shapes(candidate, sizes)
+        self._old, self._new, self._leaves = self._shapes.old, self._shapes.new, self._shapes.leaves
+        self.free_dims = self._shapes.free_dims
         """The free dimensions, with the sizes that they have in `candidate`."""
         self.fits = True
-        self._candidate, self._sizes, self._sources = candidate, sizes, dict(sources or {})
+        self._candidate, self._sources = candidate, dict(sources or {})
         self._edit = edit or Edit(candidate)
-        self._structural = structural_tensors(candidate.proto)
-        self._old: dict[str, Value] = {}
-        self._new: dict[str, Shape] = {}
-        self._leaves: dict[str, Index] = {}
         self._bounds: dict[str, int] = {}
-        self._symbols: dict[tuple[str, int], FreeDim] = {}
         try:
             self._walk(self._edit.graph)
         except NoFitError:
@@ -111,7 +104,7 @@ class Resize:
     def _fit_node(self, index: Index, node: NodeProto) -> None:
         for name in node.input:
             if source := self._sources.get(name):
-                self._new[name] = self._shape(source) or ()
+                self._new[name] = self._shapes.shape(source) or ()
         if node.op_type == "If":
             self._fit_branches(node)
             return
@@ -125,127 +118,28 @@ class Resize:
                     dtype := dtype_of(declared)
                 ) is not None:
                     self._old[name] = Value(dtype, shape, None)
-        if node.op_type in _GATES:
-            self._fit_recurrence(node)
-        elif node.op_type not in _CONVOLUTIONS or not self._fit_convolution(node):
-            self._fit_tied(node)
+        fit_operands(self._shapes, node)
         for name in walk.reads(node):
             if name in self._old:
                 self._new.setdefault(name, self._old[name].shape)
         self._update_shape_operands(index, node)
         self._infer(node)
 
-    def _shape(self, name: str) -> Shape | None:
-        return self._new.get(name, self._old[name].shape if name in self._old else None)
-
-    def _is_free(self, name: str) -> bool:
-        return name in self._leaves and name not in self._new and name not in self._structural
-
-    def _free_dim(self, name: str, axis: int, size: int) -> int:
-        if size > 1:
-            self.free_dims[name, axis] = size
-        return self._sizes.get((name, axis), size)
-
-    def _settle(self, name: str, known: Mapping[int, int]) -> Shape:
-        """Give an operand that has no new shape yet these sizes. Its other axes become free dimensions."""
-        if self._is_free(name):
-            old = enumerate(self._old[name].shape)
-            self._new[name] = tuple(
-                known[a] if a in known else self._free_dim(*self._namesake(name, a), size) for a, size in old
-            )
-        return self._shape(name) or ()
-
-    def _namesake(self, name: str, axis: int) -> FreeDim:
-        """The first free axis that is declared with the same symbol as this one, since they must stay equal."""
-        declared, shape = self._candidate.index.inputs.get(name), self._old[name].shape
-        dims = (dims_of(declared.type) if declared else None) or ()
-        if len(dims) == len(shape) and isinstance(symbol := dims[axis], str):
-            return self._symbols.setdefault((symbol, shape[axis]), (name, axis))
-        return name, axis
-
-    def _fit_tied(self, node: NodeProto) -> None:
-        names = list(node.input)
-        old = [self._old[n].shape if n in self._old and n not in self._structural else None for n in names]
-        groups = tied_axes(node, old)
-        for operand in sorted(range(len(names)), key=lambda operand: self._is_free(names[operand])):
-            name = names[operand]
-            if not self._is_free(name):
-                continue
-            fixed = [at for at, other in enumerate(names) if other in self._new and old[at] is not None]
-            twin = next((at for at in fixed if old[at] == old[operand]), None)
-            if twin is not None and node.op_type in BROADCASTING:
-                self._new[name] = self._new[names[twin]]
-                continue
-            known = {
-                axis: self._new[names[other]][other_axis - len(old[other] or ())]
-                for group in groups
-                for at, axis in group
-                for other, other_axis in reversed(group)
-                if at == operand
-                and other in fixed
-                and len(old[other] or ()) - other_axis <= len(self._new[names[other]])
-            }
-            self._settle(name, known)
-
-    def _fit_convolution(self, node: NodeProto) -> bool:
-        weight_at, bias_at = _CONVOLUTIONS[node.op_type]
-        if len(node.input) <= weight_at or (old := self._old.get(weight := node.input[weight_at])) is None:
-            return False
-        data = self._settle(node.input[0], {})
-        if len(old.shape) < 3 or (data and len(data) != len(old.shape)):
-            return False
-        transposed, groups = node.op_type == "ConvTranspose", walk.int_attribute(node, "group", 1)
-        was = old.shape[0] if transposed else old.shape[1] * groups
-        channels = data[1] if data else was
-        depthwise = groups == was > 1
-        new_groups = channels if depthwise else math.gcd(groups, channels)
-        known = dict(enumerate(old.shape))
-        if transposed:
-            known.update({0: channels, 1: self._free_dim(weight, 1, old.shape[1])})
-        elif depthwise:
-            known.update({0: old.shape[0] // groups * channels})
-        elif self._is_free(weight):
-            filters = max(self._free_dim(weight, 0, old.shape[0]) // new_groups, 1) * new_groups
-            known.update({0: filters, 1: channels // new_groups})
-        new = self._settle(weight, known)
-        filters = new[1] * new_groups if transposed else new[0]
-        for operand, name in enumerate(node.input):
-            if (
-                operand > weight_at
-                and self._is_free(name)
-                and (operand == bias_at or self._old[name].size > 1)
-            ):
-                self._new[name] = (filters,)
-        if entry := walk.attribute(node, "group"):
-            entry.i = new_groups
-        if entry := walk.attribute(node, "kernel_shape"):
-            entry.ints[:] = new[2:]
-        return True
-
-    def _fit_recurrence(self, node: NodeProto) -> None:
-        entry, data = walk.attribute(node, "hidden_size"), self._settle(node.input[0], {})
-        if entry is None or len(data) != 3 or not all(map(self._is_free, node.input[1:3])):
-            return
-        hidden = entry.i = self._free_dim(node.input[2], 2, entry.i)
-        gates, ways = _GATES[node.op_type] * hidden, self._old[node.input[1]].shape[0]
-        batch = data[0 if walk.int_attribute(node, "layout", 0) else 1]
-        state = (batch, ways, hidden) if walk.int_attribute(node, "layout", 0) else (ways, batch, hidden)
-        shapes = (ways, gates, data[2]), (ways, gates, hidden), (ways, 2 * gates), (batch,), state, state
-        for name, shape in zip(node.input[1:], (*shapes, (ways, 3 * hidden)), strict=False):
-            if self._is_free(name):
-                self._new[name] = shape
-
     def _fit_branches(self, node: NodeProto) -> None:
         for body in walk.bodies(node):
             self._walk(body)
         for outer, *results in zip(node.output, *(body.output for body in walk.bodies(node)), strict=False):
             # A constant that a branch returns follows what the other branch returns.
-            names = sorted((value.name for value in results if value.name in self._old), key=self._is_free)
+            names = sorted(
+                (value.name for value in results if value.name in self._old), key=self._shapes.is_free
+            )
             for name in names:
                 alike = self._old[name].shape == self._old[names[0]].shape and name != names[0]
-                self._settle(name, dict(enumerate(self._shape(names[0]) or ())) if alike else {})
+                self._shapes.settle(
+                    name, dict(enumerate(self._shapes.shape(names[0]) or ())) if alike else {}
+                )
             if names:
-                self._new[outer] = self._shape(names[0]) or ()
+                self._new[outer] = self._shapes.shape(names[0]) or ()
         for body in walk.bodies(node):
             self._declare_in(body, node)
 
@@ -253,14 +147,14 @@ class Resize:
         """What a loop carries has the same shape before it, in each turn and after it."""
         for outer, inner in zip(node.input[2:], body.input[2:], strict=False):
             if outer in self._old:
-                self._new[outer] = self._new[inner.name] = self._settle(outer, {})
+                self._new[outer] = self._new[inner.name] = self._shapes.settle(outer, {})
                 self._old[inner.name] = self._old[outer]
         self._walk(body)
         for start, outer, result in itertools.zip_longest(node.input[2:], node.output, body.output[1:]):
             if result is None or result.name not in self._old:
                 continue
             carried = start in self._old and self._old[start].shape == self._old[result.name].shape
-            shape = self._settle(result.name, dict(enumerate(self._new[start])) if carried else {})
+            shape = self._shapes.settle(result.name, dict(enumerate(self._new[start])) if carried else {})
             if outer in self._old:
                 turns = () if start else self._old[outer].shape[:1]
                 self._new[outer] = (*turns, *shape)
@@ -268,23 +162,20 @@ class Resize:
 
     def _declare_in(self, body: GraphProto, holder: NodeProto) -> None:
         declared = (*body.input, *body.value_info, *body.output)
-        follow(declared, self._old.get, self._described, lambda _: None)
+        follow(declared, self._old.get, self._shapes.described, lambda _: None)
         names = (*walk.reads(holder), *walk.defined_in(body))
-        if any(self._shape(name) != self._old[name].shape for name in names if name in self._old):
+        if any(self._shapes.shape(name) != self._old[name].shape for name in names if name in self._old):
             # Where the new size cannot be inferred, the old number must not stay.
             unknown = (value for value in declared if value.name not in self._old)
             for dim in (dim for value in unknown for dim in value.type.tensor_type.shape.dim):
                 if dim.dim_value > 0:
                     dim.ClearField("dim_value")
 
-    def _described(self, name: str) -> Value | None:
-        return Value(self._old[name].dtype, self._shape(name) or (), None) if name in self._old else None
-
     def _shape_operands(self, node: NodeProto) -> dict[int, Array]:
         """The values of the small structural operands that are constants or inputs."""
         found = {}
         for operand, name in enumerate(node.input):
-            if name in self._leaves and name in self._structural and self._old[name].size <= 64:
+            if name in self._leaves and name in self._shapes.structural and self._old[name].size <= 64:
                 if (holder := constants.holder_of(self._leaves[name], name)) is not None:
                     found[operand] = constants.read(holder, self._edit.weights)
                 elif isinstance(value := self._edit.samples[0].get(name), Value):
@@ -308,7 +199,7 @@ class Resize:
         operands = self._shape_operands(node)
         output = self._old[node.output[0]].shape if node.output[0] in self._old else ()
         change = ResizedNode(
-            node, old, new, output, operands, lambda at, *rest: self._free_dim(node.input[at], *rest)
+            node, old, new, output, operands, lambda at, *rest: self._shapes.free_dim(node.input[at], *rest)
         )
         for operand, array in new_shape_operands(change).items():
             if np.array_equal(array, operands[operand]):
@@ -325,7 +216,7 @@ class Resize:
             else:
                 edit.add_constant(copy, value)
             node.input[operand], self._leaves[copy], self._old[copy] = copy, Index(edit.graph), value
-            self._structural.add(copy)
+            self._shapes.structural.add(copy)
 
     def _has_fixed_operand(self, index: Index, node: NodeProto) -> bool:
         """Whether other nodes compute one of its shape operands from constants alone, so that it cannot follow."""
@@ -354,7 +245,9 @@ class Resize:
             was: now
             for name in walk.reads(node)
             if name in self._old
-            for was, now in zip(self._old[name].shape[::-1], (self._shape(name) or ())[::-1], strict=False)
+            for was, now in zip(
+                self._old[name].shape[::-1], (self._shapes.shape(name) or ())[::-1], strict=False
+            )
             if was != now
         }
         inferred = self._inferred(node, self._new)
