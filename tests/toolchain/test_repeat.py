@@ -169,5 +169,7 @@ def test_the_real_race_of_scatter_nd_is_seen():
     inputs = {"x": np.zeros((4, 16), "f4"), "at": at, "add": np.ones((20000, 16), "f4")}
     options = {"intra_op_num_threads": 4}
     python = python_for("ort-1.18.1")
-    result = bisect_nn.run(model, python=python, inputs=inputs, options=options, compare=True, repeat=1000)
+    result = bisect_nn.run(
+        model, python=python, inputs=inputs, options=options, rtol=0, atol=0.5, repeat=1000
+    )
     assert result.signature.kind is Kind.WRONG_NUMBERS
