@@ -134,6 +134,8 @@ class Candidate:
 
     @cached_property
     def dynamic_axes(self) -> DynamicAxes:
+        if self.cut_from:
+            return self.cut_from[0].dynamic_axes
         references = [self.reference_for(at) for at in range(len(self.samples))]
         return DynamicAxes(self.proto, self.index, references, self.workspace)
 

@@ -2,6 +2,8 @@ import onnx
 import pytest
 
 from bisect_nn.graph.edit.control_flow import Lift
+from bisect_nn.graph.edit.cut import cut
+from bisect_nn.graph.edit.subgraph_cut import SubgraphCut
 from bisect_nn.graph.pattern import origin
 from bisect_nn.graph.reference.workspace import Workspace
 from tests.support.candidates import candidate, parsed
@@ -108,3 +110,12 @@ def test_sizes_shrink_inside_a_loop_that_is_needed(tmp_path):
     assert reduced.ops == ["Loop", "MatMul"]
     assert reduced.result.bytes_after < 600
     assert all(array.size == 1 for array in reduced.inputs.values())
+
+
+def test_a_branch_is_cut_in_a_part_of_a_model_that_the_reference_cannot_run():
+    text = """g (float[N] x, bool flag) => (float[N] z) { y = If(flag) <
+        then_branch = yes () => (float[N] a) { a = Sin(x) }, else_branch = no () => (float[N] b) { b = Cos(x) }>
+        n = Neg(y)  z = local.Unknown(n) }"""
+    with Workspace() as workspace:
+        part = cut(candidate(text, workspace), [0])
+        assert SubgraphCut(part, 0, 0).keep([]).node_count == 2
