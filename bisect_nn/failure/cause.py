@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, reduce
 
-from bisect_nn.failure.likeness import differing_words
+from bisect_nn.failure.likeness import fitted
 from bisect_nn.failure.masking import SOURCE_LINE
 from bisect_nn.failure.messages import Level, Message, is_heading, level_of, messages_in
 from bisect_nn.failure.statements import PHRASE, Vocabulary
@@ -57,7 +57,7 @@ class Learnt:
     """Statements in which some words vary."""
 
     def fitted(self, statement: str) -> str:
-        return next((one for one in self.patterns if differing_words(one, statement) == []), statement)
+        return reduce(fitted, self.patterns, statement)
 
 
 def forms_in(log: str, vocabulary: Vocabulary) -> frozenset[str]:

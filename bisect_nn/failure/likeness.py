@@ -60,6 +60,19 @@ def widened(statement: str, positions: Iterable[int]) -> str:
     return _SLOT.sub(lambda slot: ANY if next(numbers) in chosen else slot[0], statement)
 
 
+def fitted(statement: str, pattern: str) -> str:
+    """The statement with `ANY` where the pattern has it, if it fits the pattern.
+
+    A number that varies early in a line, such as a process id, does so in every line that starts alike.
+    """
+    if differing_words(pattern, statement) == []:
+        return pattern
+    mine, wanted = _SLOT.findall(statement), _SLOT.findall(pattern)
+    at = wanted.index(ANY)
+    starts_alike = mine[:at] == wanted[:at] and mine[at + 1 : at + 2] == wanted[at + 1 : at + 2] != []
+    return widened(statement, [at]) if starts_alike and mine[at].isdigit() else statement
+
+
 @lru_cache(maxsize=4096)
 def _clauses(statement: str) -> list[Clause]:
     """The parts between colons. A placeholder is an empty group, and punctuation is no token."""

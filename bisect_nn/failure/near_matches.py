@@ -25,8 +25,9 @@ class _Difference:
 class NearMatches:
     """Compares failures word by word. Op types, data types, error codes and source lines are never taken to vary."""
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self._vocabulary = vocabulary
+    def __init__(self, vocabulary: Vocabulary, any_word: bool) -> None:
+        """With `any_word`, plain words may vary with the model too, since the user has said which ones matter."""
+        self._vocabulary, self._any_word = vocabulary, any_word
         self._ops = {op.lower() for op in vocabulary.op_types}
         self._values: dict[tuple[str, int], set[str]] = defaultdict(set)
 
@@ -44,7 +45,7 @@ class NearMatches:
             for at, mine, theirs in one.words or ():
                 values = self._values[one.statement, at]
                 values.update((mine, theirs))
-                if sum(map(_looks_generated, values)) >= _VALUES_OF_A_VARIABLE:
+                if sum(self._any_word or _looks_generated(word) for word in values) >= _VALUES_OF_A_VARIABLE:
                     learnt = _with_pattern(learnt, one.statement, at)
         return learnt
 

@@ -19,7 +19,8 @@ class Learner:
 
     def __init__(self, oracle: Oracle) -> None:
         self._oracle = oracle
-        self._near = NearMatches(oracle.target.classifier.vocabulary)
+        classifier = oracle.target.classifier
+        self._near = NearMatches(classifier.vocabulary, any_word=classifier.match is not None)
         self._rejected: dict[str, Failing] = {}
 
     def learn(self, judged: Judged[Probe]) -> bool:
@@ -50,4 +51,9 @@ class Learner:
 
     def _is_new_near_match(self, failing: Failing) -> bool:
         is_new = failing.model.digest not in self._rejected and len(self._rejected) < _MOST_KEPT
-        return is_new and self._near.is_near(self._oracle.target.signature, failing.signature)
+        target = self._oracle.target
+        return (
+            is_new
+            and target.classifier.meets_match(failing.outcome.observation)
+            and self._near.is_near(target.signature, failing.signature)
+        )

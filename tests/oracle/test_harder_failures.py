@@ -1,5 +1,6 @@
 """Flaky failures, hangs, wrong numbers, budgets and parallel runs."""
 
+import itertools
 import random
 import sys
 
@@ -30,16 +31,46 @@ def test_a_flaky_failure_is_noticed_measured_and_reduced(tmp_path):
     assert all(0 < result.reproduced[0] < result.reproduced[1] for result in noticed)
 
 
-def test_a_failure_too_rare_to_search_on_is_not_called_minimal(tmp_path):
-    calls = []
+def once_in(runs):
+    calls, fault = itertools.count(), chain("Erf", "Tanh")
+    return lambda model: fault(model) and next(calls) % runs == 0
 
-    def rare(model):
-        calls.append(model)
-        return "Erf" in ops(model) and len(calls) % 9 == 1
 
-    result = Reduced(MODEL, rare, tmp_path, keep_weights=True, keep_names=True).result
-    assert not result.minimal
+def test_a_rare_failure_is_searched_with_as_many_passes_as_it_needs(tmp_path):
+    reduced = Reduced(MODEL, once_in(9), tmp_path)
+    assert reduced.ops == ["Erf", "Tanh"] and reduced.result.minimal
+    assert any("--repeat" in note for note in reduced.result.notes)
+
+
+def test_a_failure_too_rare_to_search_on_is_not_called_minimal_and_blames_nobody(tmp_path):
+    result = Reduced(MODEL, once_in(40), tmp_path, keep_weights=True, keep_names=True).result
+    assert not result.minimal and not result.culprits
     assert any("too rare" in warning for warning in result.warnings)
+
+
+def test_a_flaky_reduction_that_is_started_again_loses_no_ground(tmp_path):
+    body = """
+        # The first run of all fails, and after it one in eight of those that can.
+        if "Erf" in ops and (run == 1 or random.Random(run).random() < 1 / 8):
+            sys.exit("error: a race")
+    """
+    planted = Planted(tmp_path, MODEL, body)
+    first = planted.reduce()
+    before = len(planted.runs)
+    second = planted.reduce()
+    assert blamed(first) == blamed(second) == ["Erf"]
+    whole, trivial = ops(MODEL), ["Conv"]
+    assert all(run in (whole, trivial, ["Erf"]) for run in planted.runs[before:])
+
+
+def test_a_hang_on_a_slow_toolchain_gives_a_bundle_within_the_budget(tmp_path):
+    body = """
+        time.sleep(600 if "Erf" in ops else 0.8)
+    """
+    planted = Planted(tmp_path, MODEL, body)
+    result = planted.reduce("--timeout", "3s", "--budget", "25s")
+    assert result["nodes_after"] < result["nodes_before"]
+    assert any("may be slow and not hung" in warning for warning in result["warnings"])
 
 
 def test_a_model_that_never_fails_says_so(tmp_path):

@@ -4,7 +4,7 @@ import dataclasses
 
 import pytest
 
-from bisect_nn import NoFailureError, ToolchainError
+from bisect_nn import InputError, NoFailureError, ToolchainError
 from bisect_nn.failure import Kind, Observation, Verdict
 from bisect_nn.failure.events import Completed, Offloaded, OutputMismatch, Undecided
 from bisect_nn.graph.reference.workspace import Workspace
@@ -150,6 +150,33 @@ def test_a_toolchain_that_is_only_slow_is_not_taken_for_hung():
         oracle = Oracle(session, target_in(session, WHOLE, control_seconds=15))
         with pytest.raises(NoFailureError, match="slow, not hung: given more time, it ended after 150 s"):
             verdicts(oracle, "ab")
+
+
+def test_the_one_wait_past_the_timeout_is_announced_and_needs_room_in_the_budget():
+    for budget, longest in ((None, [400]), (600, [])):
+        toolchain = FakeToolchain(
+            lambda model, _: passes(FOREVER if "X" in model.digest else 30), timeout=100
+        )
+        with session_on(toolchain, seconds=budget) as session:
+            oracle = Oracle(session, target_in(session, WHOLE, control_seconds=30))
+            assert verdicts(oracle, "a", "X", "b") == [Verdict.PASSES, Verdict.SAME, Verdict.PASSES]
+            assert sum("up to 400 s" in note for note in session.progress.notes) == len(longest)
+        assert [timeout for _, timeout in toolchain.runs if timeout > 100] == longest
+        assert oracle.hang_in_doubt == (not longest)
+
+
+def test_a_run_that_the_budget_ends_is_not_taken_for_the_hang():
+    toolchain = FakeToolchain(lambda *_: passes(FOREVER), timeout=100)
+    with session_on(toolchain, seconds=110) as session, pytest.raises(BudgetSpent):
+        verdicts(Oracle(session, target_in(session, WHOLE, control_seconds=10)), "a")
+    assert toolchain.now == 110
+
+
+def test_an_original_that_outlasts_the_budget_is_reported():
+    toolchain = FakeToolchain(lambda *_: passes(FOREVER))
+    with session_on(toolchain, seconds=50) as session, pytest.raises(InputError, match="Raise --budget"):
+        find_target(session, [(0, WHOLE)])
+    assert toolchain.now == 50
 
 
 def test_a_run_does_not_outlast_the_time_budget_and_none_starts_after_it():
