@@ -1,8 +1,7 @@
 """Run what is left of the original once a cause is taken out of it."""
 
-from bisect_nn.failure import Kind, Outcome, Status
+from bisect_nn.failure import Outcome, Status
 from bisect_nn.graph.candidate import Candidate
-from bisect_nn.oracle.budget import BudgetSpent
 from bisect_nn.oracle.oracle import Oracle
 
 
@@ -11,12 +10,8 @@ def run_whole(oracle: Oracle, model: Candidate) -> Outcome:
 
     The model is nearly the whole original, so it gets the full timeout.
     """
-    target, full = oracle.target, oracle.timeouts.full
-    for attempt in range(target.repeats):
-        timeout = min(full, max(oracle.session.budget.seconds_left(), 1))
-        outcome = oracle.session.run(target, model, str(attempt), timeout)
-        if outcome.kind is Kind.HANG and timeout < full:
-            raise BudgetSpent  # A run that the deadline cut short is no hang.
+    for attempt in range(oracle.target.repeats):
+        outcome = oracle.session.run(oracle.target, model, str(attempt), oracle.timeouts.full)
         if outcome.status is not Status.PASS:
             break
     return outcome
