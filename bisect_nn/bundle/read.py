@@ -14,6 +14,7 @@ from typing import Any
 from bisect_nn.bundle.schema import FORMAT, REPORT, Judging
 from bisect_nn.errors import InputError
 from bisect_nn.failure import Kind, Signature
+from bisect_nn.failure.rates import passes_needed
 from bisect_nn.graph import limits
 from bisect_nn.toolchain.files import INPUTS, MODEL
 
@@ -31,6 +32,8 @@ class Bundle:
     signature: Signature
     summary: str
     evidence: str
+    passes_needed: int
+    """How often the model must pass to show that the failure is gone."""
 
     @property
     def model(self) -> Path:
@@ -110,6 +113,9 @@ def _read(folder: Path, given: Path) -> Bundle:
             Signature.from_json(signature),
             str(report["failure"]["summary"]),
             str(report["failure"].get("evidence", "")),
+            passes_needed(
+                *(int(_positive(report["failure"].get(key, 1))) for key in ("reproduced", "attempts"))
+            ),
         )
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"the {REPORT} of {given} is damaged: {type(error).__name__}: {error}") from None

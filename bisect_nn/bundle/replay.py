@@ -23,13 +23,17 @@ _WORD = re.compile(r"\b[^\W\d]+\b")
 
 
 def replay_bundle(path: Path, config: Config, trust: bool, notify: Notify) -> RunResult:
-    """Run the bundle's model once. Settings that the user gave in `config` override the bundle's."""
+    """Run the bundle's model, as often as its rate needs. Settings in `config` override the bundle's."""
     with open_bundle(path) as bundle:
         spec = InputSpec(data=[bundle.inputs], calibration=bundle.calibration)
         # repro.sh runs the bundle's own model whatever it is given, so it cannot make a control run.
         scripted = trust and config.cmd is None and config.backend is None and bundle.backend == "cmd"
+        # repro.sh repeats by itself.
+        passes = 1 if scripted else bundle.passes_needed
+        if passes > 1:
+            notify(f"the bundle's failure is flaky, so its model must pass {passes} times")
         outcome = run_once(
-            bundle.model, spec, config_for(bundle, config, trust), notify, control=not scripted
+            bundle.model, spec, config_for(bundle, config, trust), notify, not scripted, passes
         )
     result = RunResult.of(outcome)
     if outcome.signature is None:

@@ -17,6 +17,11 @@ class ModelOrBundle:
     spec: InputSpec
     bundle: Bundle | None = None
 
+    @property
+    def passes_needed(self) -> int:
+        """How often it must pass. Only a bundle knows how rare its failure is."""
+        return self.bundle.passes_needed if self.bundle else 1
+
     def config(self, given: Config, trust: bool = False) -> Config:
         """The settings to run with: a bundle's own, overridden by those in `given`."""
         return config_for(self.bundle, given, trust) if self.bundle else given

@@ -88,7 +88,8 @@ def versions(
         else:
             releases = listed(config, pythons, sdks)
         progress = Progress() if quiet else ShownProgress()
-        boundary = find_boundary(source.path, source.spec, releases, passes, any_failure, progress)
+        needed = max(passes, source.passes_needed) if passes > 0 else passes
+        boundary = find_boundary(source.path, source.spec, releases, needed, any_failure, progress)
     if as_json:
         options.print_json(boundary)
     else:

@@ -119,6 +119,27 @@ class TimeLimit(Event, tag="limit"):
     seconds: float
 
 
+# These events offer something for the vendor.
+
+
+@dataclass(frozen=True)
+class ScriptLines(Event, tag="script"):
+    """The step that the driver is about to take, as the vendor would write it."""
+
+    lines: tuple[str, ...] = ()
+    shell: bool = False
+    inference: str = ""
+    """A Python expression that infers once, and gives the outputs in graph order."""
+
+
+@dataclass(frozen=True)
+class SharedFile(Event, tag="share"):
+    path: str = ""
+    """A file or folder in the run's scratch folder."""
+    what: str = ""
+    """What the report calls it. If this is empty, only the script needs the file."""
+
+
 # These events say why a run has no good result.
 
 

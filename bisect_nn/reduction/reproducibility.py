@@ -51,8 +51,9 @@ def last_check(oracle: Oracle, repro: Repro) -> Repro:
                 backtrace = outcome.frames or repro.backtrace
                 checked = replace(repro, outcome=outcome, backtrace=backtrace, reproduced=reproduced)
                 return _with_late_flakiness(oracle, checked) if runs > 1 else checked
-    if not runs:
-        return _unchecked(oracle, repro)
+    # A few passes of a failure that is known to be flaky are no surprise.
+    if not runs or runs < oracle.target.repeats:
+        return _unchecked(oracle, repro, runs)
     if runs < most:
         raise InputError(
             "the result passed its last check, so the failure is flaky, and the budget left no run to try "
@@ -84,12 +85,12 @@ def _with_late_flakiness(oracle: Oracle, repro: Repro) -> Repro:
     )
 
 
-def _unchecked(oracle: Oracle, repro: Repro) -> Repro:
-    """The repro as the search last saw it fail, when the time is up."""
-    warning = "The time ran out before the result could be run once more"
+def _unchecked(oracle: Oracle, repro: Repro, passes: int) -> Repro:
+    """The repro as the search last saw it fail, when the budget is spent."""
+    warning = "The budget ran out before the result had failed once more"
     warning += " with the full timeout, so it may be only slow." if oracle.target.is_hang else "."
     failures, runs = repro.reproduced
-    return replace(repro, reproduced=(failures + 1, runs + 1), warnings=[*repro.warnings, warning])
+    return replace(repro, reproduced=(failures + 1, runs + 1 + passes), warnings=[*repro.warnings, warning])
 
 
 def _last_check_label(oracle: Oracle, attempt: int) -> str:

@@ -32,13 +32,14 @@ class RunResult:
 
 
 def run_once(
-    model: ModelSource, spec: InputSpec, config: Config, notify: Notify, control: bool = True
+    model: ModelSource, spec: InputSpec, config: Config, notify: Notify, control: bool = True, passes: int = 1
 ) -> Outcome:
-    """A pass or a failure. Raises ToolchainError if the toolchain gives neither."""
+    """A failure, or the last of this many passes. Raises ToolchainError if the toolchain gives neither."""
     with Workspace() as workspace, Runner.open(config, notify=notify) as runner:
         opened = open_model(model, workspace, spec, notify)
         require_sdk(runner)
-        checked = check_model(runner, opened.first_forms(runner.toolchain.static_shapes), control=control)
+        forms = (form for _ in range(passes) for form in opened.first_forms(runner.toolchain.static_shapes))
+        checked = check_model(runner, forms, control=control)
     for other in checked.unmatched:
         notify(f"sample {other.sample + 1} fails, but its log does not have what --match asks for")
     if checked.fails_as_asked and opened.sample_count > 1:

@@ -48,7 +48,7 @@ def test_a_failure_too_rare_to_search_on_is_not_called_minimal_and_blames_nobody
     assert any("too rare" in warning for warning in result.warnings)
 
 
-def test_a_flaky_reduction_that_is_started_again_loses_no_ground(tmp_path):
+def test_a_flaky_reduction_that_is_started_again_loses_no_ground_and_its_bundle_replays(tmp_path):
     body = """
         # The first run of all fails, and after it one in eight of those that can.
         if "Erf" in ops and (run == 1 or random.Random(run).random() < 1 / 8):
@@ -61,6 +61,7 @@ def test_a_flaky_reduction_that_is_started_again_loses_no_ground(tmp_path):
     assert blamed(first) == blamed(second) == ["Erf"]
     whole, trivial = ops(MODEL), ["Conv"]
     assert all(run in (whole, trivial, ["Erf"]) for run in planted.runs[before:])
+    assert all(bisect_nn.replay(second["bundle"], cmd=planted.cmd).same_as_bundle for _ in range(3))
 
 
 def test_a_hang_on_a_slow_toolchain_gives_a_bundle_within_the_budget(tmp_path):

@@ -52,7 +52,7 @@ class Executor:
                 opened(job.model, self._workspace) as (source, model),
                 _runner_for(source, own_runner, job) as runner,
             ):
-                return _attempts(job, toolchain, runner, model)
+                return _attempts(job, toolchain, runner, model, source.passes_needed)
         except Cancelled:
             raise
         except UnreadableModelError as error:
@@ -85,12 +85,15 @@ def reduce_one(job: ReduceJob) -> Reduction | NotReduced:
         return NotReduced(_reason(error))
 
 
-def _attempts(job: CellJob, toolchain: CheckedToolchain, runner: Runner, model: Opened) -> Attempts:
+def _attempts(
+    job: CellJob, toolchain: CheckedToolchain, runner: Runner, model: Opened, passes: int
+) -> Attempts:
     """Run a cell once if it does as expected, and otherwise again until the change is confirmed."""
     run = partial(toolchain.run, runner)
     attempts: list[RunRecord] = []
     while len(attempts) <= job.reruns:
-        checked = check_model(runner, model.first_forms(runner.toolchain.static_shapes), run, control=False)
+        forms = (form for _ in range(passes) for form in model.first_forms(runner.toolchain.static_shapes))
+        checked = check_model(runner, forms, run, control=False)
         # Any failure is news here, so a later sample with no verdict must not hide one.
         if checked.outcome.status is Status.UNDECIDED and checked.unmatched:
             checked = checked.unmatched[0]

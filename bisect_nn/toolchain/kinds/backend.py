@@ -19,7 +19,6 @@ from bisect_nn.graph.ir.values import Sample, Value, write_npz
 from bisect_nn.text.progress import Notify, ignore
 from bisect_nn.toolchain.config import Config
 from bisect_nn.toolchain.files import EVENTS, INPUTS, MODEL, REQUEST
-from bisect_nn.toolchain.kinds import handouts  # noqa: F401  It defines two of the events that are read here.
 from bisect_nn.toolchain.kinds.driverkit_identity import driverkit_identity
 from bisect_nn.toolchain.kinds.fingerprint import Reach, digest
 from bisect_nn.toolchain.kinds.installation import python_of_folder

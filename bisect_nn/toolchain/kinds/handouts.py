@@ -7,26 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bisect_nn.failure import Observation, events
+from bisect_nn.failure.events import ScriptLines, SharedFile
 
 _PLAIN_PATH = re.compile(r"\w[\w.-]*(?:/\w[\w.-]*)*", re.ASCII)
-
-
-@dataclass(frozen=True)
-class ScriptLines(events.Event, tag="script"):
-    """The step that the driver is about to take, as the vendor would write it."""
-
-    lines: tuple[str, ...] = ()
-    shell: bool = False
-    inference: str = ""
-    """A Python expression that infers once, and gives the outputs in graph order."""
-
-
-@dataclass(frozen=True)
-class SharedFile(events.Event, tag="share"):
-    path: str = ""
-    """A file or folder in the run's scratch folder."""
-    what: str = ""
-    """What the report calls it. If this is empty, only the script needs the file."""
 
 
 @dataclass(frozen=True)
