@@ -50,6 +50,8 @@ class Repro:
     sites: Sequence[Site] = ()
     experiment_models: Sequence[Candidate] = ()
     """The model that each of the explanation's experiments ran, in their order."""
+    stopped_early: bool = False
+    """True if the search may not have run to its end, so that no node can be blamed."""
 
     @property
     def removed_names(self) -> set[str]:

@@ -53,8 +53,8 @@ def _failure(result: Reduction) -> Iterator[tuple[str, str]]:
 
 
 def _blame(result: Reduction) -> Iterator[tuple[str, str]]:
-    if not result.minimal:
-        yield "To blame", "unknown: the result is not minimal, so any of its nodes may be innocent"
+    if not result.culprits:
+        yield "To blame", "unknown: the search stopped early, so any node of the result may be innocent"
         return
     yield from _listed("To blame", [f"{culprit.op_type} {culprit.name!r}" for culprit in result.culprits])
     if more := sum(place.counts for place in result.places[1:]):

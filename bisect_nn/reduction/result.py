@@ -34,7 +34,7 @@ class Reduction:
     """How the bundle's model fails, on one line."""
     signature: Signature
     culprits: Sequence[Culprit]
-    """The nodes to blame. It is empty unless the result is minimal."""
+    """The nodes to blame. It is empty if the search stopped early."""
     nodes_before: int
     nodes_after: int
     bytes_before: int
@@ -56,7 +56,7 @@ class Reduction:
     places: Sequence[Occurrence] = ()
     """Where the pattern occurs in the original. The first is where the bundle's model came from.
 
-    It is empty unless the result is minimal.
+    It is empty if the search stopped early.
     """
     workaround: WorkaroundSearch | None = None
     """None if none was looked for."""

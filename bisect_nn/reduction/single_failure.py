@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from dataclasses import replace
 
 from bisect_nn.bundle import private
 from bisect_nn.bundle.folder import OutputFolder
@@ -67,6 +68,9 @@ class CauseReducer:
         oracle, plan = shrinker.oracle, self._plan
         with oracle.session.budget.keeping_back(1):
             repro = Minimizer(shrinker, plan).run()
+            # Only a budget or a rare failure ends a search before it has tried every smaller model.
+            can_stop = plan.max_runs is not None or plan.budget is not None or oracle.target.repeats > 1
+            repro = replace(repro, stopped_early=can_stop and not repro.minimal)
             repro = explain(repro, oracle, self._redact, experiment=plan.explain, also=plan.also)
         shrinker.begin("last check")
         return last_check(oracle, repro)
@@ -77,7 +81,9 @@ class CauseReducer:
         report = write_bundle(folder, name, repro, oracle, self._redact, self._plan.include)
         private.write_name_map(folder, f"names{suffix}.json", repro.model)
         private.write_experiments(folder, f"experiments{suffix}", repro.experiment_models)
-        places = [site.described(repro.original) for site in repro.sites if site.listed and repro.minimal]
+        places = [
+            site.described(repro.original) for site in repro.sites if site.listed and not repro.stopped_early
+        ]
         private.write_places(folder, f"places{suffix}.txt", places)
         original = oracle.target.original
         differs = repro.outcome.signature and repro.outcome.signature.cause != original.signature.cause
@@ -86,7 +92,7 @@ class CauseReducer:
             archive=folder.path / f"{name}.zip",
             failure=repro.outcome.summary,
             signature=report.failure.signature,
-            culprits=_culprits(repro.model) if repro.minimal else [],
+            culprits=[] if repro.stopped_early else _culprits(repro.model),
             nodes_before=repro.original.node_count,
             nodes_after=repro.model.node_count,
             bytes_before=repro.original.byte_size,

@@ -13,6 +13,8 @@ from bisect_nn.oracle.target import Failing
 from bisect_nn.reduction.explain.allowance import Allowance, strict_verdict
 from bisect_nn.reduction.explain.variation import Variation
 
+_TYPE_NAME = r"(?i:(?:b?f|fp|b?float|u?int|[iu])(?:8|16|32|64)|float|half|double)"
+
 
 class Experiments:
     """Runs only variations whose model differs from the reduced one as their text says."""
@@ -59,16 +61,19 @@ class Experiments:
             for judged in self._oracle.judge(models, lambda model: model):
                 assert judged.outcome is not None
                 verdict, detail = strict_verdict(judged.verdict, judged.outcome), judged.outcome.summary
-                if verdict is Verdict.OTHER and self._differs_only_in_ops(judged.failing):
-                    verdict, detail = Verdict.UNDECIDED, f"the same message, but about another op: {detail}"
+                if verdict is Verdict.OTHER and self._differs_only_in_subject(judged.failing):
+                    verdict, detail = (
+                        Verdict.UNDECIDED,
+                        f"the same message, but about another op or type: {detail}",
+                    )
                 results.append((verdict, "" if verdict.is_resolved else self._redact(detail)))
         except BudgetSpent:
             self._allowance.end()
         return results
 
-    def _differs_only_in_ops(self, failing: Failing) -> bool:
-        """Such a failure may be the same fault at another node, or another op that the toolchain lacks."""
+    def _differs_only_in_subject(self, failing: Failing) -> bool:
+        """Such a failure may be the same fault at another node, or another op or type that the toolchain lacks."""
         ops = {node.op_type for model in (self.model, failing.model) for node in walk.all_nodes(model.proto)}
-        pattern = re.compile(rf"\b(?:{'|'.join(map(re.escape, sorted(ops)))})\b")
+        pattern = re.compile(rf"\b(?:{'|'.join(map(re.escape, sorted(ops)))}|{_TYPE_NAME})\b")
         mine, theirs = self._oracle.target.original.signature.loose(), failing.signature.loose()
         return mine != theirs and pattern.sub("", mine) == pattern.sub("", theirs)

@@ -15,7 +15,7 @@ from bisect_nn.reduction.explain.occurrences import find_sites
 from bisect_nn.reduction.explain.other_toolchains import OtherToolchains
 from bisect_nn.reduction.explain.sizes import SizeExperiments
 
-_NOT_MINIMAL = not_confirmed("the result is not minimal, so no node is blamed")
+_STOPPED = not_confirmed("the search stopped early, so no node is blamed")
 _TURNED_OFF = not_confirmed("--no-explain turned that run off")
 
 
@@ -29,14 +29,14 @@ def explain(
         oracle.session.progress.step("explain", model.node_count)
     elsewhere.also(also)
     if not experiment:
-        text = (_TURNED_OFF if repro.minimal else _NOT_MINIMAL).text
+        text = (_STOPPED if repro.stopped_early else _TURNED_OFF).text
         sites = find_sites(model, repro.original, form_suffices=not repro.kept)
         return replace(
             repro, explanation=Explanation(elsewhere=elsewhere.found, confirmation=text), sites=sites
         )
 
     allowance = Allowance(oracle.target.repeats)
-    blame = confirm(oracle, model, repro.original, allowance) if repro.minimal else _NOT_MINIMAL
+    blame = _STOPPED if repro.stopped_early else confirm(oracle, model, repro.original, allowance)
     experiments = Experiments(oracle, model, allowance, redact)
     sizes = SizeExperiments(experiments)
     experiments.run(structure.nodes(model), most=20 if repro.minimal else 5, free=repro.minimal)
@@ -58,7 +58,7 @@ def explain(
         repro.original,
         form_suffices=not (repro.kept or values_matter),
         capped=sizes.capped,
-        experiments=experiments if repro.minimal else None,
+        experiments=None if repro.stopped_early else experiments,
         look_alikes_pass=blame.look_alikes_pass,
     )
     experiments.run(operators.trivial_ops(model), most=4)

@@ -172,12 +172,16 @@ def test_a_trivial_op_shows_which_op_matters(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_same_message_about_the_trivial_op_gets_no_verdict(tmp_path):
+def test_the_same_message_about_another_op_or_type_gets_no_verdict(tmp_path):
     tool = tmp_path / "tool.sh"
-    tool.write_text('op=$(grep -aoE "Tanh|Relu" "$1") || exit 0; echo "error: cannot lower $op"; exit 1')
+    tool.write_text(
+        'op=$(grep -aoE "Tanh|Relu" "$1") || exit 0; type=F32\n'
+        'grep -aq "<f2" "$2" && type=F16; echo "error: cannot lower $op on $type"; exit 1'
+    )
     model = parsed("g (float[2] x) => (float[2] y) { a = Sin(x)  y = Tanh(a) }")
-    result = quick(model, tmp_path / "out", cmd=f"sh {tool} {{model}}", explain=True)
+    result = quick(model, tmp_path / "out", cmd=f"sh {tool} {{model}} {{inputs}}", explain=True)
     assert table(result, Topic.OP) == {"Relu in place of Tanh out_0": Verdict.UNDECIDED}
+    assert table(result, Topic.DTYPE) == {"float16 in place of float32": Verdict.UNDECIDED}
 
 
 def test_a_box_limit_is_not_called_a_weight(tmp_path):
