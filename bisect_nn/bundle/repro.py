@@ -1,6 +1,6 @@
 """One failure, reduced: what a reduction hands to the bundle and to the search for a workaround."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bisect_nn.bundle.explanation import Explanation, Occurrence
@@ -45,8 +45,6 @@ class Repro:
     explanation: Explanation = Explanation()  # noqa: RUF009
     passing: Candidate | None = None
     """The nearest model that passes. It is made from `model`, so it is as safe to post."""
-    needed_nodes: Collection[int] = ()
-    """The nodes of `model` without which an experiment passed."""
     sites: Sequence[Site] = ()
     experiment_models: Sequence[Candidate] = ()
     """The model that each of the explanation's experiments ran, in their order."""

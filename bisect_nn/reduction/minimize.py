@@ -88,7 +88,10 @@ class Minimizer:
             return None
         if not scrubber.finished and (scrubber.untouched or scrubber.kept_values > _FEW_VALUES):
             raise NotScrubbedError
-        doubts = list(self._doubts(finished, shrinker.unanswered - unanswered))
+        stops = [*self._stops(finished), *self._near_matches()]
+        doubts = list(stops)
+        if count := shrinker.unanswered - unanswered:
+            doubts.append(f"The model may not be minimal: {counted(count, 'smaller one')} got no verdict.")
         return Repro(
             original=oracle.target.original.model,
             model=shrinker.best,
@@ -98,6 +101,7 @@ class Minimizer:
             minimal=not doubts,
             kept=scrubber.declaration(),
             warnings=[*self._backtraces.warnings, *self._cautions(traced), *doubts],
+            stopped_early=bool(stops),
         )
 
     def _apply(self, passes: Sequence[Pass]) -> bool:
@@ -202,8 +206,8 @@ class Minimizer:
         if self._oracle.hang_in_doubt:
             yield "The toolchain may be slow and not hung: the budget had no room for a longer wait."
 
-    def _doubts(self, finished: bool, unanswered: int) -> Iterator[str]:
-        """The reasons why the result cannot be called minimal."""
+    def _stops(self, finished: bool) -> Iterator[str]:
+        """Why the search ended before it had tried every smaller model."""
         if self._too_rare:
             yield f"The model may not be minimal: {self._too_rare}."
         elif not finished:
@@ -212,8 +216,9 @@ class Minimizer:
                 f"The budget ran out, so the model is not minimal. It still shows {left:,} of the original's "
                 f"{before:,} nodes ({left / before:.0%} of its architecture)."
             )
-        if unanswered:
-            yield f"The model may not be minimal: {counted(unanswered, 'smaller one')} got no verdict."
+
+    def _near_matches(self) -> Iterator[str]:
+        """Why the search may have been held up by a word that it could not see to vary."""
         near = [
             one
             for one in self._shrinker.learner.near_matches()

@@ -81,7 +81,8 @@ def _with_late_flakiness(oracle: Oracle, repro: Repro) -> Repro:
         warnings=[*repro.warnings, warning],
         explanation=Explanation(cut_short=True),
         passing=None,
-        needed_nodes=(),
+        experiment_models=(),
+        stopped_early=True,
     )
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-from dataclasses import replace
 
 from bisect_nn.bundle import private
 from bisect_nn.bundle.folder import OutputFolder
@@ -68,9 +67,6 @@ class CauseReducer:
         oracle, plan = shrinker.oracle, self._plan
         with oracle.session.budget.keeping_back(1):
             repro = Minimizer(shrinker, plan).run()
-            # Only a budget or a rare failure ends a search before it has tried every smaller model.
-            can_stop = plan.max_runs is not None or plan.budget is not None or oracle.target.repeats > 1
-            repro = replace(repro, stopped_early=can_stop and not repro.minimal)
             repro = explain(repro, oracle, self._redact, experiment=plan.explain, also=plan.also)
         shrinker.begin("last check")
         return last_check(oracle, repro)

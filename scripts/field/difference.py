@@ -34,7 +34,7 @@ _RESIZING = {Change.SIZE, Change.SHAPE_OPERAND, Change.INDICES, Change.SIZE_ATTR
 _TOPICS: dict[str, tuple[set[Change], set[Change]]] = {
     "size": (_RESIZING - {Change.INDICES}, _RESIZING),
     "attribute": ({Change.ATTRIBUTE, Change.SIZE_ATTRIBUTE}, _RESIZING),
-    "operand": ({Change.OPERAND}, set()),
+    "operand": ({Change.OPERAND, Change.WEIGHTS, Change.INDICES}, set()),
     "output": ({Change.OUTPUT}, set()),
     "declared shape": ({Change.DECLARATION}, set()),
     "dtype": ({Change.DTYPE}, set()),

@@ -87,6 +87,5 @@ def _with_record(repro: Repro, experiments: Experiments) -> Repro:
         repro,
         explanation=replace(repro.explanation, experiments=listed, passing=nearest.text if nearest else ""),
         passing=nearest.model if nearest else None,
-        needed_nodes=[one.node for one in passed if one.node is not None],
         experiment_models=[variation.model for variation, _ in record if variation.model],
     )

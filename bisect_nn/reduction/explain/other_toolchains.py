@@ -36,7 +36,9 @@ class OtherToolchains:
     def onnxruntime(self, allowance: Allowance) -> None:
         """Run on nnbisect's own onnxruntime, so that the answer does not depend on the toolchain's environment."""
         main = self._session.runner.config
-        config = Config(backend="ort", compare=main.compares, memory=main.memory, base=main.base)
+        config = Config(
+            backend="ort", compare=main.compares, memory=main.memory, base=main.base, repeat=main.repeat
+        )
         try:
             if (
                 allowance.take()
