@@ -42,6 +42,12 @@ def _role(node: NodeProto, operand: int, axis: int, shapes: Sequence[Shape | Non
         return axis if operand == 0 or rank > 1 else int_attribute(node, "axis", 1) % len(shapes[0] or (0,))
     if op == "Concat":
         return (operand, axis) if axis == int_attribute(node, "axis", 0) % rank else axis
+    if op == "MatMulInteger":
+        if operand > 1 and rank == 1:
+            return (
+                operand - 2
+            )  # A zero point for each row of the first operand, or each column of the second.
+        op, operand = "MatMul", operand % 2
     if op == "MatMul" and from_end >= -2:
         inner = rank == 1 or from_end == (-2 if operand else -1)
         return "inner" if inner else operand

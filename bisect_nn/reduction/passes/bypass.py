@@ -23,7 +23,7 @@ def bypass_nodes(problem: Problem) -> None:
     base, index = problem.best, problem.best.index
     inner = [at for at in index.units if index.parents(at) and index.children(at)]
     ends = set(index.units) - set(inner)
-    minimise(inner, problem.asker(lambda keep: bypassed(base, ends.union(keep))))
+    minimise(inner, problem.asker(lambda keep: bypassed(base, ends.union(keep))), gallop=True)
 
 
 def bypassed(base: Candidate, keep: Collection[int]) -> Candidate | None:

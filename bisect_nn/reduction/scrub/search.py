@@ -83,7 +83,11 @@ class Scrubber:
         # Out of their range, values go wrong in other ways than they did.
         if self._problem.best_outcome.kind in MISMATCHES:
             return [signed, negative], [_Choice({}, Fill.POSITIVE), _Choice({}, Fill.ONES), zeros]
-        return [_Choice({}, Fill.ONES, in_range=False), signed], [zeros, negative]
+        return [_Choice({}, fill, in_range=False) for fill in (Fill.ONES, Fill.POSITIVE)], [
+            zeros,
+            signed,
+            negative,
+        ]
 
     @cached_property
     def _ranges(self) -> dict[PrivateTensor, Range | None]:

@@ -122,3 +122,15 @@ def test_a_large_weight_that_is_needed_moves_out_of_the_model(tmp_path):
     reduced = Reduced(net.model(), large, tmp_path)
     assert reduced.result.bytes_after < 300
     assert sorted(value.shape for value in reduced.inputs.values()) == [(1, 64), (64, 64)]
+
+
+def test_the_columns_of_an_integer_product_shrink_apart_from_its_depth(tmp_path):
+    net = Builder("quantized")
+    x = net.input("x", [1, 8], onnx.TensorProto.UINT8)
+    net.output(net.node("MatMulInteger", x, net.constant([[1] * 8] * 8, "uint8")))
+
+    def deep(model):
+        return any(shapes(model)[node.input[0]][-1] >= 8 for node in only(model, "MatMulInteger"))
+
+    reduced = Reduced(net.model(), deep, tmp_path)
+    assert shapes(reduced.model)[nodes(reduced.model)[0].input[1]] == [8, 1]
