@@ -1,6 +1,7 @@
 """Gather the report's facts, with the user's machine taken out of them."""
 
 import platform
+import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,9 +10,10 @@ from typing import Any
 from bisect_nn.bundle.leaked_names import without_names
 from bisect_nn.bundle.repro import Repro
 from bisect_nn.bundle.schema import FailureFacts, Judging, ModelFacts, Report, ToolchainFacts
-from bisect_nn.failure import Kind, events
+from bisect_nn.failure import Kind, Signature, events
 from bisect_nn.failure.frames import top_frame
 from bisect_nn.failure.kinds import MISMATCHES
+from bisect_nn.failure.likeness import ANY
 from bisect_nn.failure.masking import plain
 from bisect_nn.failure.redact import Redactor
 from bisect_nn.graph.candidate import Candidate, Validity
@@ -20,6 +22,8 @@ from bisect_nn.graph.ir.types import type_text
 from bisect_nn.graph.printing import graph_text
 from bisect_nn.toolchain.kinds import Toolchain
 from bisect_nn.version import __version__
+
+_WORD = re.compile(r"[^\W\d_]+")
 
 
 def make_report(
@@ -33,7 +37,7 @@ def make_report(
     outcome, seen, config = repro.outcome, repro.outcome.observation, toolchain.config
     assert outcome.signature is not None
     backtrace = tuple(redact(frame) for frame in repro.backtrace)
-    signature = replace(outcome.signature.reworded(redact), frame=top_frame(backtrace))
+    signature = replace(_redacted(outcome.signature, seen.log, redact), frame=top_frame(backtrace))
     lines = [event.argv for event in seen.all(events.CommandLine)]
     # A library call is one word, and is shown as it is.
     commands = [argv[0] if len(argv) == 1 else shlex.join(map(redact, argv)) for argv in lines]
@@ -79,6 +83,17 @@ def make_report(
         warnings=repro.warnings,
         variables=variables,
         explanation=repro.explanation,
+    )
+
+
+def _redacted(signature: Signature, log: str, redact: Redactor) -> Signature:
+    """The signature without any word that redacting takes out of the log.
+
+    Masking has cut paths and names into pieces that the redactor would no longer know.
+    """
+    gone = {*_WORD.findall(plain(log))} - {*_WORD.findall(redact(log))}
+    return signature.reworded(
+        lambda line: _WORD.sub(lambda word: ANY if word[0] in gone else word[0], redact(line))
     )
 
 

@@ -12,11 +12,12 @@ from onnx import ModelProto, TypeProto
 from bisect_nn.graph.io.save import Layout
 from bisect_nn.graph.ir import walk
 from bisect_nn.graph.ir.constants import constant_stub, sparse_as_nodes
-from bisect_nn.graph.ir.index import RANDOM_OPS, Index
+from bisect_nn.graph.ir.index import Index
 from bisect_nn.graph.ir.renaming import Renaming
 from bisect_nn.graph.ir.values import Sample, Value, flatten
 from bisect_nn.graph.reference.dynamic_axes import DynamicAxes
 from bisect_nn.graph.reference.tensors import Reference
+from bisect_nn.graph.reference.undefined import is_undefined
 from bisect_nn.graph.reference.workspace import Workspace
 from bisect_nn.graph.storage.spans import Span
 
@@ -152,12 +153,15 @@ class Candidate:
         return {at: str(failed[source]) for at, source in enumerate(positions) if source in failed}
 
     def expected_outputs(self) -> dict[str, Value]:
-        """The outputs that the reference really computed, and that no random op feeds."""
+        """The outputs that the reference really computed, and that ONNX does not leave open."""
         index, unrunnable = self.index, self.unrunnable()
         unsure: set[str] = set()
         for at in index.units:
-            random = any(node.op_type in RANDOM_OPS for node in walk.nested([index.nodes[at]]))
-            if random or at in unrunnable or not unsure.isdisjoint(index.reads[at]):
+            if (
+                at in unrunnable
+                or not unsure.isdisjoint(index.reads[at])
+                or is_undefined(index.nodes[at], self.reference)
+            ):
                 unsure.update(index.writes[at])
         values = self.reference.values(name for name in index.outputs if name not in unsure)
         return {name: v for name, v in values.items() if isinstance(v, Value) and v.dtype.kind in "biufc"}

@@ -88,8 +88,8 @@ def _cause(failure: FailureFacts) -> str:
 
 
 def _signature(signature: Signature) -> list[str]:
-    """A line for each part that is set, but for those that only say how it is stored."""
-    values = {field.name: getattr(signature, field.name) for field in fields(signature) if field.repr}
+    """A line for each part that is set, but for those that are never compared by themselves."""
+    values = {field.name: getattr(signature, field.name) for field in fields(signature) if field.compare}
     parts = {name: value for name, value in values.items() if value and isinstance(value, str | tuple)}
     parts["kind"] = signature.kind.value
     width = max(map(len, parts))

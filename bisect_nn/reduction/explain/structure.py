@@ -40,7 +40,7 @@ def nodes(model: Candidate) -> Iterator[Variation]:
         node, rest = model.index.nodes[at], cut(model, [other for other in units if other != at])
         # A shape that the node computed becomes a constant operand of its readers.
         about = {*parts_of(node), *(node_key(model.index.nodes[child]) for child in model.index.children(at))}
-        yield Variation(Topic.NODE, f"without {node_text(node)}", rest, about, removal=True, node=at)
+        yield Variation(Topic.NODE, f"without {node_text(node)}", rest, about, removal=True)
 
 
 def outputs(model: Candidate) -> Iterator[Variation]:

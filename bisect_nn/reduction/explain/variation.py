@@ -42,8 +42,6 @@ class Variation:
     """The subjects of the differences that `text` states. None if it is about the whole model."""
     removal: bool = False
     """True if it takes something away, and False if it puts one value in place of another."""
-    node: int | None = None
-    """The position of the node that it takes away."""
     several: bool = False
     """True if it changes several things at once."""
 
