@@ -152,6 +152,17 @@ class Candidate:
         positions = self.cut_from[1] if self.cut_from else range(len(self.index.nodes))
         return {at: str(failed[source]) for at, source in enumerate(positions) if source in failed}
 
+    def is_broken_unlike(self, original: "Candidate") -> bool:
+        """Whether onnxruntime cannot even load this model, though it runs the original.
+
+        A branch that the sample does not take can be cut down to such a model. A toolchain is right to refuse it.
+        """
+        return bool(self.unrunnable()) and not original.unrunnable() and original._loads and not self._loads
+
+    @cached_property
+    def _loads(self) -> bool:
+        return self.workspace.evaluator.loads(self.proto)
+
     def expected_outputs(self) -> dict[str, Value]:
         """The outputs that the reference really computed, and that ONNX does not leave open."""
         index, unrunnable = self.index, self.unrunnable()

@@ -96,7 +96,9 @@ class Shrinker:
     def asker(self, build: Build[Probe], sideways: bool = False) -> Ask[Probe]:
         def smaller(probe: Probe) -> Candidate | None:
             candidate = build(probe)
-            return candidate if candidate and (sideways or candidate.smaller_than(self.best)) else None
+            if not (candidate and (sideways or candidate.smaller_than(self.best))):
+                return None
+            return None if candidate.is_broken_unlike(self.oracle.target.original.model) else candidate
 
         def ask(probes: Iterable[Probe]) -> Generator[tuple[Probe, Verdict], None, None]:
             for judged in self.judge(probes, smaller):

@@ -203,6 +203,8 @@ class Minimizer:
                 "The match is weak: with no message and no backtrace, the result is only known to end as the "
                 f"original does, with {signature.signal or signature.code}."
             )
+        if self._shrinker.best.unrunnable() and not self._oracle.target.original.model.unrunnable():
+            yield "The result cannot run on its own inputs, as it comes from a branch that the original does not take."
         if self._oracle.hang_in_doubt:
             yield "The toolchain may be slow and not hung: the budget had no room for a longer wait."
 

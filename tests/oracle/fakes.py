@@ -32,6 +32,9 @@ class Model:
     def node_count(self):
         return len(self.digest)
 
+    def is_broken_unlike(self, original):
+        return False
+
     def smaller_than(self, other):
         return self.node_count < other.node_count
 

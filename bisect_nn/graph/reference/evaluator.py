@@ -23,12 +23,13 @@ from bisect_nn.graph.ir.types import dtype_of, parse_type
 from bisect_nn.graph.ir.values import Datum, Sample, Value
 from bisect_nn.graph.ir.weights import Weights
 from bisect_nn.graph.reference import worker
-from bisect_nn.graph.reference.errors import WorkerLostError, from_onnxruntime
+from bisect_nn.graph.reference.errors import EvaluationError, WorkerLostError, from_onnxruntime
 from bisect_nn.graph.storage.spans import File, Span
 from bisect_nn.sandbox import Command, Finished, Sandbox
 from bisect_nn.sandbox.client import own_environment
 
 _SMALL_PACK = 1 << 16
+_LOAD_TIMEOUT = 600
 _AS_FLOAT = ":as_float"
 
 
@@ -129,6 +130,15 @@ class Evaluator:
             assert isinstance(widened, Value)
             values[name] = Value.of(widened.array().astype(dtype))
         return Evaluated(values, {name: parse_type(text) for name, text in reply["types"].items()}, pack.size)
+
+    def loads(self, model: ModelProto) -> bool:
+        """Whether onnxruntime takes the model as it is declared, before any input."""
+        with self._lock, self._sandbox.scratch() as folder:
+            try:
+                self._ask(model, folder, {"load_only": True}, _LOAD_TIMEOUT)
+            except EvaluationError:
+                return False
+        return True
 
     def _ask(self, model: ModelProto, folder: Path, request: worker.Json, timeout: float) -> worker.Json:
         Layout(model.SerializeToString(), self._weights).write(folder / "model.onnx")

@@ -54,6 +54,8 @@ def evaluate(ort: Any, request: Json) -> Json:
     options.log_severity_level = 4
     options.add_session_config_entry("session.disable_prepacking", "1")
     session = ort.InferenceSession(request["model"], options, ["CPUExecutionProvider"], enable_fallback=False)
+    if request.get("load_only"):
+        return {}
     types = {output.name: output.type for output in session.get_outputs()}
     plain = {f"tensor({name})" for name in NUMPY_TYPES.split()}
     if exotic := {

@@ -2,35 +2,48 @@
 
 import re
 from dataclasses import dataclass
+from itertools import islice
 
 from bisect_nn.failure import Outcome
+from bisect_nn.failure.frames import managed_site
 from bisect_nn.failure.masking import find_names, plain
 from bisect_nn.graph.ir.index import Index
 
 _LAST_LINES = 3
 _MAX_NAMED = 8
+_TOP_FRAMES = 4
 
 
 @dataclass(frozen=True)
 class LogHints:
     nodes: frozenset[int]
     op_types: frozenset[str]
+    visited: frozenset[int] = frozenset()
+    """The first node of the op type that the stack names, as a frame such as `VisitPad` does."""
 
 
 def hints_in(outcome: Outcome, index: Index) -> LogHints:
     """Look in the cause lines and the top frames, or else in the last lines that the toolchain printed."""
+    functions = filter(None, map(managed_site, plain(outcome.observation.log).splitlines()))
+    # The innermost frames are often helpers, such as one that reads a shape, so the outermost op counts.
+    visiting = [
+        ops for frame in islice(functions, _TOP_FRAMES) if (ops := _op_types(frame.rpartition(".")[2], index))
+    ]
+    if visiting and not _named(outcome.evidence, index):
+        op = max(sorted(visiting[-1]), key=len)
+        first = [at for at in index.units if index.nodes[at].op_type == op][:1]
+        return LogHints(frozenset(), frozenset([op]) | _op_types(outcome.evidence, index), frozenset(first))
     said = plain(outcome.observation.log).partition("Fatal Python error")[0].strip().splitlines()
-    for text in (outcome.evidence + "\n".join(outcome.frames[:4]), "\n".join(said[-_LAST_LINES:])):
-        text = text[:8000]
-        nodes = _named(text, index)
-        ops = {
-            op
-            for op in {node.op_type for node in index.nodes}
-            if re.search(rf"{re.escape(op)}(?![a-z])", text)
-        }
+    for text in (outcome.evidence + "\n".join(outcome.frames[:_TOP_FRAMES]), "\n".join(said[-_LAST_LINES:])):
+        nodes, ops = _named(text[:8000], index), _op_types(text[:8000], index)
         if nodes or ops:
-            return LogHints(frozenset(nodes if len(nodes) <= _MAX_NAMED else ()), frozenset(ops))
+            return LogHints(frozenset(nodes if len(nodes) <= _MAX_NAMED else ()), ops)
     return LogHints(frozenset(), frozenset())
+
+
+def _op_types(text: str, index: Index) -> frozenset[str]:
+    present = {node.op_type for node in index.nodes}
+    return frozenset(op for op in present if re.search(rf"{re.escape(op)}(?![a-z])", text))
 
 
 def _named(text: str, index: Index) -> set[int]:

@@ -1,4 +1,4 @@
-"""Search upstream from the nodes that the log names.
+"""Search upstream from the nodes that the log names, or that the toolchain was visiting.
 
 A node often fails for what was done to its operands, some way before it. A model of only the node and its
 ancestors has no other outputs, which toolchains may refuse for reasons of their own.
@@ -23,7 +23,8 @@ _WORTH_IT = 12
 
 def trace_named_nodes(problem: Problem) -> None:
     base, index = problem.best, problem.best.index
-    named = hints_in(problem.best_outcome, index).nodes
+    hints = hints_in(problem.best_outcome, index)
+    named = hints.nodes or hints.visited
     if not 0 < len(named) <= _MAX_NAMED or len(index.units) < _WORTH_IT:
         return
     groups = NodeGroups(index)
