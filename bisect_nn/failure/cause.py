@@ -19,8 +19,9 @@ _STOCK_WORDS = re.compile(
     r"|model|graph|network|engine|unknown|internal|occurred|code|status|the|an|to|with|while|during|could|not|cannot|unable"
 )
 _POINTS_ELSEWHERE = re.compile(
-    r"(?i)\bsee (?:\w+ ){0,3}(?:above|logs?|previous)\b|non-?zero exit|exit (?:status|code)"
+    r"(?i)\b(?:see|check) (?:\w+ ){0,3}(?:above|logs?|previous)\b|non-?zero exit|exit (?:status|code)"
 )
+_LABELLED = re.compile(r"what\(\)|[A-Za-z ]+: [A-Za-z ]+\.?$")
 _SHORT_HEADLINE = 200
 
 
@@ -138,17 +139,23 @@ class Transcript:
         others = [one for one in self._fresh if one is not message and one.level >= Level.COMPLAINT]
         marked = [one for one in others if one.level >= Level.ERROR or one not in before]
         nearest = [one for one in before if one.level is Level.COMPLAINT][-1:]
-        # An outer exception that says little is a wrapper, and wrappers come and go.
-        telling = (one for one in (*nearest, *marked) if not (one.in_handler and _says_little(one.lines)))
-        errors = [line for one in telling for line in self._parts(one)[1]]
+        errors = [line for one in (*nearest, *marked) for line in self._parts(one)[1]]
         if len(errors) > _MOST_DETAILS:
             errors = [*errors[: _MOST_DETAILS - 2], *errors[-2:]]
-        shown = reasons
+        shown = list(reasons)
         if _says_little(reasons):
             lead = [] if headings else [one.lines[0] for one in before[-1:] if one.level is Level.PLAIN]
             errors += lead
             shown = [*headings[-1:], *(lead if _says_little(reasons, most=0) else ()), *reasons]
-        shown = [*shown, *(one.lines[0] for one in marked if one.in_handler and one.lines[0] in errors)]
+        shown = [
+            *shown,
+            *(one.lines[0] for one in marked if one.in_handler and not _says_little(one.lines, most=0)),
+        ]
+        # The reason may also follow the error, on a line that is not marked in any way.
+        following = [one.lines[0] for one in self._fresh[at + 1 : at + 2] if one.level is Level.PLAIN]
+        if message.level < Level.RAISED and following and PHRASE.search(self._statement(following[0])):
+            errors += following
+            shown += following if _says_little(reasons) else []
         # What leads up to a reason may change, unless it gives a source line or the reason needs it.
         outer = [*message.outer, *headings]
         needed = [line for line in headings if SOURCE_LINE.search(line)]
@@ -164,8 +171,10 @@ class Transcript:
         while below and (is_heading(reason) or _says_little([reason], most=0)) and self._has_words(below[0]):
             headings.append(reason)
             reason, *below = below
-        below = [line for line in below if PHRASE.search(self._statement(line)) or line.startswith("what()")]
+        below = [line for line in below if PHRASE.search(self._statement(line)) or _LABELLED.match(line)]
         inner = [line for line in below[:1] if level_of(line) >= Level.COMPLAINT or line.startswith("what()")]
+        while inner and is_heading(inner[-1]) and len(below) > len(inner):
+            inner.append(below[len(inner)])
         return headings, [reason, *inner], below[len(inner) :]
 
     def _with_context(self, cause: Cause) -> Cause:

@@ -42,21 +42,23 @@ _PYTHON_EXCEPTION = re.compile(r"([A-Za-z_][\w.<>]*)(?::.*)?")
 _UNHANDLED = re.compile(r'^Exception in thread "[^"]*" |^Unhandled [Ee]xception[.:] ')
 _RAISED = re.compile(
     rf"{rules.ASSERTION}|{rules.UNCAUGHT}|{_UNHANDLED.pattern}|^Process terminated\."
-    r"|^(?:[\w$]+\.)+\w*(?:Exception|Error)(?::|$)"
+    r"|^(?:[\w$]+\.)+\w*(?:Exception|Error)(?::|$)|^[A-Z]\w+(?:Exception|Error): "
 )
 # Java, Rust, .NET and JavaScript put the inner cause after the outer one.
 _CAUSED_BY = re.compile(r"\s*(?:[Cc]aused by:|--->|\[cause\]:|[╰├]─▶)\s*(.*)")
 _NUMBERED_CAUSE = re.compile(r"\s+\d+: (.*)")
 _BACKTRACE = re.compile(r"\s*(?:\[backtrace\]|(?:\w+ ){0,2}(?i:(?:back|stack ?)trace|stack dump):)\s*$")
 _FRAME = re.compile(
-    r"\s+at \S+(?:\(.*|:\d+.*)$|\s+File \".*\", line \d|\s*\.\.\. \d+ (?:more|common)|\s*--- End of "
+    r"\s+at (?:\S+(?:\(.*|:\d+.*)|.*:\d+\))$|\s+File \".*\", line \d|\s*\.\.\. \d+ (?:more|common)|\s*--- End of "
     r"|\s*\[bt\] |\s*#\d+ +(?:pc|0x)"
     r"|\S+\[0x[0-9a-f]+\]$|\s+@ +0x|(?:Current t|T)hread \w+.*most recent call|Extension modules: |Stack \(most"
 )
-_CARETS = re.compile(r"[\s|]*[~^]+[\s~^]*$")
+_CARETS = re.compile(r"[\s|]*[~^][\s~^]*$")
+_RELAYED_ERROR = re.compile(r"\bINFO\W+ERROR[:\]]")
 _PROGRESS_BAR = re.compile(r"^.{0,200}?\d%\|[^|]*\|[^\[]{0,40}\[[^\]]*\]")
 _MARKED_ERROR = re.compile(
-    r"\b(?:ERROR|FATAL|CRITICAL)\b|(?i:\b(?:error|fatal)(?: ?[\w\[\]]*\d\]?)? ?[:\]])|<[EF]>|\[[EF][:\] ]|^[EF]\d* "
+    r"\b(?:ERROR|FATAL|CRITICAL)\b|(?i:\b(?:error|fatal)(?: ?[\w\[\]]*\d\]?)? ?[:\]])"
+    r"|<[EF]>|\[[EF][:\] ]|^[EF]\d* |^E[A-Z]?\d{4,}:"
 )
 _MARKED_WARNING = re.compile(
     r"\b(?:WARN(?:ING)?|INFO|DEBUG|TRACE|VERBOSE)\b|(?i:(?<!\w )\b(?:warn(?:ing)?|info|note|debug|hint|help) ?[:\]])"
@@ -70,7 +72,7 @@ _MOST_LINES = 12
 def level_of(line: str) -> Level:
     """A line's level. Where it is marked in two ways, the first mark counts."""
     error, warning = (mark.search(line, 0, _MARK_WITHIN) for mark in (_MARKED_ERROR, _MARKED_WARNING))
-    if warning and not (error and error.start() < warning.start()):
+    if warning and not (error and (error.start() < warning.start() or _RELAYED_ERROR.search(line))):
         return Level.WARNING
     if _RAISED.search(line):
         return Level.RAISED
@@ -107,7 +109,7 @@ class _Reader:
         self._in_backtrace &= indented
         self._in_causes &= indented
         if not line:
-            if self._open and not is_heading(self._open.lines[-1]):
+            if self._open and not (self._open.exception or is_heading(self._open.lines[-1])):
                 self._open = None
         elif line.endswith(_TRACEBACK):
             self._traceback, self._open = [], None

@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 from bisect_nn.failure.cause import Learnt
 from bisect_nn.failure.likeness import all_among, differing_words, widened
 from bisect_nn.failure.signature import Signature
-from bisect_nn.failure.statements import DATA_TYPE, Vocabulary
+from bisect_nn.failure.statements import DATA_TYPE, NUMBERED_CODE, Vocabulary
 
 # Two values may be two causes. A word with digits that takes a third is a counter or a generated name.
 _VALUES_OF_A_VARIABLE = 3
-_CODE = re.compile(r"(?i)(?:code|errno|status)\W{1,3}(\w+)")
+_AFTER_ERROR = re.compile(r"(?i)\berror\W{1,3}(\d+)\b")
+_CODE = re.compile(r"(?i)\b(?:\w*code|errno|status|rc|ret|retval|err|hresult)\W{1,3}(\w+)")
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,9 @@ class NearMatches:
         """Add what a near match from another model shows."""
         for one in _differences(target, other):
             for at, mine, theirs in one.words or ():
+                # Only two runs of one model can show that such a number is no code.
+                if NUMBERED_CODE.fullmatch(mine) or mine in _AFTER_ERROR.findall(one.statement):
+                    continue
                 values = self._values[one.statement, at]
                 values.update((mine, theirs))
                 if sum(self._any_word or _looks_generated(word) for word in values) >= _VALUES_OF_A_VARIABLE:

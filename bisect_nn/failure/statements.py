@@ -13,17 +13,24 @@ _RUN = re.compile(r"[^\W_]+")
 _REGISTER = re.compile(r"(?<![\w#])[%$][\w.$-]+")
 _NOT_A_NUMBER = re.compile(r"(?<=[,=\[(] )-?(?:NaN|nan|inf)\b|(?<=[,=\[(])-?(?:NaN|nan|inf)\b")
 _COUNTER = re.compile(r"\b([A-Za-z][A-Za-z_]*)\d+\b")
-DATA_TYPE = re.compile(r"(?i)(?:\w*_|[kq])?(?:[su]?(?:int|i)|u|s|b?(?:float|fp|f)|complex|utf)\d+\w*")
-_NUMBERED_CODE = re.compile(r"[A-Z]{2,}\d{3,}|[CEW]\d{3,}")
+DATA_TYPE = re.compile(r"(?i)(?:\w*_|[kqx])?(?:[su]?(?:int|i)|u|s|b?(?:float|fp|f)|complex|utf)\d+\w*")
+NUMBERED_CODE = re.compile(r"[A-Z]{2,}\d{3,}|[CEW]\d{3,}")
 # The digits in these are part of a constant's name, a kernel's name or a code, and count nothing.
 _MEANT_DIGITS = re.compile(
     r"(?<![\w./-])(?:[A-Z]+(?:_[A-Z\d]+)+|[A-Za-z_]+_\d(?:[dD]|x\d)(?:_[A-Za-z]+)*)(?![\w/-])"
     r"|(?i:\b(?:rc|ret|retval|err|hresult|(?:exit|return|status|fehler)code)\b|[码碼]|コード)"
-    r" ?[:=\uff1a]? ?-?(?:0x[\dA-Fa-f]{1,8}|\d+)\b"
+    r" ?[:=\uff1a]? ?-?(?:0x[\dA-Fa-f]{1,8}|\d+)\b|(?i:\berror\[\d+\])"
 )
+_UNITS = re.compile(r"# ?(?:[KMGT]i?B|[Bb]ytes?|[hm]|[mun]?s)\b")
+_PLACE_IN_INPUT = re.compile(r"(\.\w+):\d+:\d+(?=: (?:fatal )?error)")
+_SCRIPT_WITHOUT_SPACES = "\u3040-\u30ff\u3400-\u9fff"
+_SCRIPT_CHANGE = re.compile(
+    rf"(?<=[{_SCRIPT_WITHOUT_SPACES}])(?=[A-Za-z/_])|(?<=[A-Za-z\d_])(?=[{_SCRIPT_WITHOUT_SPACES}])"
+)
+_CONDITION = re.compile(r"[=!<>]=|&&|\|\|| [<>] ")
 _HIDE_DIGITS = {ord(str(digit)): 0xE000 + digit for digit in range(10)}
 _SHOW_DIGITS = {hidden: digit for digit, hidden in _HIDE_DIGITS.items()}
-_COUNT_AFTER_ERROR = re.compile(r"(?i:(\berror\]?: ))\d+(?= [a-z])")
+_COUNT_AFTER_ERROR = re.compile(r"(?i:(\berror\]?: ))\d+(?= [a-z]| ?[KMGT]i?B|\.#)")
 _SHAPED_TYPE = re.compile(r"(?<![!\w.])[!\w.]+<[^<>\s]*[#\[][^<>]*>")
 PHRASE = re.compile(r"[^\W\d]{2} [# ]*[^\W\d]{2}|[^\x00-\u2e7f]{2}")
 """Two words in a row, or two characters of a script that has no spaces."""
@@ -46,12 +53,15 @@ class Vocabulary:
 
     def statement(self, line: str) -> str:
         """Names, numbers and counters become `#`, and a dump of operands or attributes keeps only its gist."""
-        line = line[:_LONGEST_LINE]
+        line = _PLACE_IN_INPUT.sub(r"\1", line[:_LONGEST_LINE])
         names = list(_name_finder(self.names).spellings(line))
+        if not line.isascii() and all(map(str.isascii, names)):
+            line = _SCRIPT_CHANGE.sub(" ", line)
+            names = list(_name_finder(self.names).spellings(line))
         text = mask(_with_meant_digits_hidden(line, names), names, _LONGEST_LINE).translate(_SHOW_DIGITS)
-        text = _COUNT_AFTER_ERROR.sub(r"\1#", text)
+        text = _UNITS.sub("#", _COUNT_AFTER_ERROR.sub(r"\1#", text))
         text = _COUNTER.sub(self._without_counter, _NOT_A_NUMBER.sub("#", _REGISTER.sub("#", text)))
-        text = _SHAPED_TYPE.sub("[#]", text.replace("<{", "{").replace("}>", "}").replace(" / ", "/"))
+        text = _SHAPED_TYPE.sub(_element_type, text.replace("<{", "{").replace("}>", "}").replace(" / ", "/"))
         return self._without_dumps(text)[:_LONGEST_STATEMENT]
 
     def form(self, statement: str) -> str:
@@ -61,27 +71,35 @@ class Vocabulary:
 
     def _without_counter(self, found: re.Match[str]) -> str:
         word = found[0]
-        meant = word in self.op_types or DATA_TYPE.fullmatch(word) or _NUMBERED_CODE.fullmatch(word)
+        meant = word in self.op_types or DATA_TYPE.fullmatch(word) or NUMBERED_CODE.fullmatch(word)
         return word if meant else f"{found[1]}#"
 
     def _without_dumps(self, text: str) -> str:
         parts, done = [], 0
         for start, end in bracket_groups(text):
             inside = text[start + 1 : end].removesuffix(_CLOSING[text[start]])
-            if _LIST_OR_RECORD.search(inside):
+            if _LIST_OR_RECORD.search(inside) and not _CONDITION.search(inside):
                 gist = ", ".join(dict.fromkeys(self._gist(inside))) or "#"
                 parts.append(f"{text[done : start + 1]}{gist}{_CLOSING[text[start]]}")
                 done = end
         return "".join([*parts, text[done:]])
 
     def _gist(self, dump: str) -> Iterator[str]:
-        """The op types and codes in a dump, and the values of its own fields that are words."""
+        """The op types and codes in a dump, and those of its own items that are data types or worded values."""
         yield from (word for word in re.findall(r"\w+", dump) if word in self.op_types and word != "Constant")
         yield from CODES.findall(dump)
         for start, end in reversed(list(bracket_groups(dump))):
             dump = dump[: start + 1] + dump[end:]
         yield from (value.rpartition(".")[2] for value in _FIELD_VALUE.findall(dump))
         yield from re.findall(r"\b[A-Z][A-Z_][A-Z_\d]+\b", dump)
+        yield from filter(DATA_TYPE.fullmatch, re.findall(r"\w+", dump))
+
+
+def _element_type(shaped: re.Match[str]) -> str:
+    """A quoted type is what the message is about. Any other is part of a dump."""
+    element = re.search(r"[a-z]{1,2}\d+(?=>$)", shaped[0].replace("x", " "))
+    quoted = shaped.string[: shaped.start()].endswith(("'", '"'))
+    return f"[{element[0]}]" if element and quoted else "[#]"
 
 
 def _with_meant_digits_hidden(line: str, names: Collection[str]) -> str:

@@ -52,7 +52,7 @@ class Minimizer:
         while True:
             try:
                 if start:
-                    with contextlib.suppress(BudgetSpent):
+                    with contextlib.suppress(BudgetSpent), self._keeping_runs_for_scrubbing():
                         shrinker.recover(start)
                 if repro := self._round():
                     return repro
@@ -61,7 +61,8 @@ class Minimizer:
                 start = self._unscrubbed or shrinker.smallest
             except Flaky:
                 start = self._unscrubbed or shrinker.smallest
-                self._adopt_rate(*measure_rate(self._oracle, shrinker.smallest))
+                with self._keeping_runs_for_scrubbing():
+                    self._adopt_rate(*measure_rate(self._oracle, shrinker.smallest))
             self._unscrubbed = None
 
     def _round(self) -> Repro | None:
@@ -80,6 +81,7 @@ class Minimizer:
         timeout = oracle.timeouts.candidate
         self._backtraces.start_early(finished)
         shrinker.begin("repeat")
+        self._learn_from_a_repeat()
         failures, runs = measure_rate(oracle, shrinker.smallest)
         if failures < runs and self._backtrack_after_passes(failures, runs, timeout, unscrubbed, finished):
             return None
@@ -116,8 +118,20 @@ class Minimizer:
             return False
         return True
 
+    def _keeping_runs_for_scrubbing(self) -> contextlib.AbstractContextManager[None]:
+        return self._budget.keeping_back(self._budget.share(_SCRUB_RUNS, least=1))
+
+    def _learn_from_a_repeat(self) -> None:
+        """A word that changes in every run must not pass for flakiness. The repeats find this run in the cache."""
+        shrinker = self._shrinker
+        for verdict, again in (
+            () if self._oracle.target.is_hang else self._oracle.repeat(shrinker.best, ["repeat 0"])
+        ):
+            if verdict is Verdict.OTHER and shrinker.learner.learn_from_repeat(shrinker.smallest, again):
+                raise Revised
+
     def _shrink(self) -> bool:
-        with self._budget.keeping_back(self._budget.share(_SCRUB_RUNS, least=1)):
+        with self._keeping_runs_for_scrubbing():
             # Each round builds on the last one's cuts, and what it asks again is in the cache.
             count = None
             while count != self._shrinker.best.node_count:

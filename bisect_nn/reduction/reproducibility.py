@@ -24,7 +24,7 @@ def measure_rate(oracle: Oracle, result: Failing) -> tuple[int, int]:
     if oracle.target.is_hang:
         # The last check will find this run in the cache, so the full timeout is paid only once.
         runs = oracle.repeat(result.model, [_last_check_label(oracle, 0)])
-        return 0, sum(verdict is not Verdict.SAME for verdict, _ in runs)
+        return 0, sum(verdict not in (Verdict.SAME, Verdict.UNDECIDED) for verdict, _ in runs)
     count = _REPEATS_IF_SLOW if result.outcome.observation.seconds > _SLOW_SECONDS else _REPEATS
     verdicts: list[Verdict] = []
     for numbers in (range(count), range(count, REPEATS_IF_FLAKY)):
@@ -42,10 +42,11 @@ def measure_rate(oracle: Oracle, result: Failing) -> tuple[int, int]:
 
 def last_check(oracle: Oracle, repro: Repro) -> Repro:
     """The repro with a failing run that was made for this purpose. Raises if it no longer fails."""
-    most, runs = max(_LEAST_LAST_CHECKS, 2 * oracle.target.repeats), 0
+    most, runs, attempts = max(_LEAST_LAST_CHECKS, 2 * oracle.target.repeats), 0, 0
     for attempt in range(most):
         for verdict, outcome in oracle.repeat(repro.model, [_last_check_label(oracle, attempt)]):
-            runs += 1
+            runs += verdict is not Verdict.UNDECIDED
+            attempts += 1
             if verdict is Verdict.SAME:
                 reproduced = repro.reproduced[0] + 1, repro.reproduced[1] + runs
                 backtrace = outcome.frames or repro.backtrace
@@ -54,7 +55,7 @@ def last_check(oracle: Oracle, repro: Repro) -> Repro:
     # A few passes of a failure that is known to be flaky are no surprise.
     if not runs or runs < oracle.target.repeats:
         return _unchecked(oracle, repro, runs)
-    if runs < most:
+    if attempts < most:
         raise InputError(
             "the result passed its last check, so the failure is flaky, and the budget left no run to try "
             "again. The same command goes on from here."
@@ -87,8 +88,8 @@ def _with_late_flakiness(oracle: Oracle, repro: Repro) -> Repro:
 
 
 def _unchecked(oracle: Oracle, repro: Repro, passes: int) -> Repro:
-    """The repro as the search last saw it fail, when the budget is spent."""
-    warning = "The budget ran out before the result had failed once more"
+    """The repro as the search last saw it fail, when there can be no further verdict."""
+    warning = "The budget ran out, or the toolchain gave no verdict, before the result had failed once more"
     warning += " with the full timeout, so it may be only slow." if oracle.target.is_hang else "."
     failures, runs = repro.reproduced
     return replace(repro, reproduced=(failures + 1, runs + 1 + passes), warnings=[*repro.warnings, warning])

@@ -65,6 +65,9 @@ HANDLING = "\nDuring handling of the above exception, another exception occurred
             "error: these ops are not supported: Softmax",
         ),
         ("error: bad pad\n2 errors generated", "error: bad pad\n1 error generated"),
+        ("error: 1.2 MiB are missing after 1m 3s", "error: 640 KiB are missing after 2s"),
+        ("model.c:412:10: error: no such member", "model.c:4:10: error: no such member"),
+        ("错误: 节点head.bias不支持", "错误: 节点blocks.3.attn不支持"),
         ("Error: 12 layers were scheduled", "Error: 2 layers were scheduled"),
         ("error: node _stem_conv_Conv is odd", "error: node head_bias is odd"),
         ("error: the size batch is unknown", "error: the size dim_0 is unknown"),
@@ -98,6 +101,30 @@ def test_what_follows_the_model_does_not_split_a_failure(one, other):
         ("Unsupported attribute:\n  axis", "Invalid attribute:\n  axis"),
         ("查找表溢出\n编译失败", "权重为空\n编译失败"),
         ("the table overflows", ""),
+        ("error: no kernel for Mul(float16, float16)", "error: no kernel for Mul(int64, int64)"),
+        (
+            "error: it must be a float, but got 'tensor<1x3xf64>'",
+            "error: it must be a float, but got 'tensor<1x3xi1>'",
+        ),
+        ("Check failed: (pad[0] == pad[2])", "Check failed: (stride[0] == stride[1])"),
+        ("Error[2]: the builder gave up", "Error[10]: the builder gave up"),
+        (
+            "[error] mapping the layers took long\nthe kernel is wide",
+            "[error] mapping the layers took long\nno pads",
+        ),
+        ("[INFO] ERROR: the table overflows\n[INFO] bye", "[INFO] ERROR: the kernel is wide\n[INFO] bye"),
+        (
+            "RangeError: bad offset\n    at run (/a.js:1:3)\nNode.js v20",
+            "TypeError: no shape\n    at run (/a.js:1:3)\nNode.js v20",
+        ),
+        (
+            raised("Bad: the sort rejected it.\n\nReason: a cycle"),
+            raised("Bad: the sort rejected it.\n\nReason: a gap"),
+        ),
+        (
+            raised("KeyError: 'a'") + HANDLING + raised("ValueError: bad dtype"),
+            raised("KeyError: 'a'") + HANDLING + raised("AssertionError"),
+        ),
         (
             "Error: cannot lower Conv\n\nCaused by:\n    not supported",
             "Error: cannot lower Mul\n\nCaused by:\n    not supported",

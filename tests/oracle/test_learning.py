@@ -3,6 +3,8 @@
 import random
 from dataclasses import replace
 
+import pytest
+
 from bisect_nn.failure import Observation, Verdict
 from bisect_nn.failure.events import Completed, OutputMismatch
 from bisect_nn.failure.kinds import Kind
@@ -79,6 +81,13 @@ def test_words_and_codes_are_never_variables_and_their_near_matches_are_counted(
         )
         assert shrinker.best.digest == WHOLE.digest
         assert (len(shrinker.learner.near_matches()) >= 3) == near
+
+
+@pytest.mark.parametrize("wording", ["the call gave rc={}", "it failed with error {}", "E1{:03} has come up"])
+def test_a_code_that_takes_many_values_is_still_no_variable(wording):
+    assert (
+        shrunk(saying(lambda model: "ERROR " + wording.format(model.node_count))).best.digest == WHOLE.digest
+    )
 
 
 def test_each_other_failure_is_listed_once():

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import onnx
 import pytest
 
 import bisect_nn
@@ -118,6 +119,24 @@ def test_near_matches_that_stay_unexplained_are_reported_and_match_settles_them(
     result = planted.reduce()
     assert not result["minimal"] and any("nearly the same words" in text for text in result["warnings"])
     assert blamed(planted.reduce("--match", "no buffer for")) == ["Erf"]
+
+
+def test_a_word_that_changes_in_every_run_is_not_taken_for_flakiness(tmp_path):
+    one_node = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["": 17]> g (float[1] x) => (float[1] y) { y = Erf(x) }'
+    )
+    body = 'sys.exit(f"error: job {chr(97 + run) * 4} has no buffer" if "Erf" in ops else 0)'
+    result = Planted(tmp_path, one_node, body).reduce("--keep-names", "--keep-weights")
+    assert result["minimal"] and result["reproduced"][0] == result["reproduced"][1]
+
+
+def test_a_last_check_with_no_verdict_is_no_sign_of_flakiness(tmp_path):
+    steady = Planted(tmp_path, MODEL, 'sys.exit("error: no Erf" if "Erf" in ops else 0)')
+    steady.reduce()
+    (folder := tmp_path / "again").mkdir()
+    body = f"if run == {len(steady.runs)}: os.kill(os.getpid(), signal.SIGTERM)\n"
+    result = Planted(folder, MODEL, body + 'sys.exit("error: no Erf" if "Erf" in ops else 0)').reduce()
+    assert (result["minimal"], result["reproduced"], result["warnings"]) == (True, [8, 8], [])
 
 
 def test_a_failure_with_no_message_and_no_backtrace_is_called_a_weak_match(tmp_path):
