@@ -173,6 +173,7 @@ class Transcript:
             reason, *below = below
         below = [line for line in below if PHRASE.search(self._statement(line)) or _LABELLED.match(line)]
         inner = [line for line in below[:1] if level_of(line) >= Level.COMPLAINT or line.startswith("what()")]
+        inner = [line for line in inner if line in (message.first_paragraph or message.lines)]
         while inner and is_heading(inner[-1]) and len(below) > len(inner):
             inner.append(below[len(inner)])
         return headings, [reason, *inner], below[len(inner) :]

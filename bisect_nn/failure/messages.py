@@ -32,6 +32,8 @@ class Message:
     site: str = ""
     in_handler: bool = False
     """True if it was raised while the exception before it was handled, and may or may not be due to that."""
+    first_paragraph: tuple[str, ...] = ()
+    """The lines before the first blank one, if there has been one. What follows it may be another matter."""
 
 
 _TRACEBACK = "Traceback (most recent call last):"
@@ -109,8 +111,7 @@ class _Reader:
         self._in_backtrace &= indented
         self._in_causes &= indented
         if not line:
-            if self._open and not (self._open.exception or is_heading(self._open.lines[-1])):
-                self._open = None
+            self._end_paragraph()
         elif line.endswith(_TRACEBACK):
             self._traceback, self._open = [], None
         elif self._traceback is not None:
@@ -132,6 +133,13 @@ class _Reader:
                 self.messages[-1].site = managed_site(line)
         elif not (self._in_backtrace or rules.AFTERMATH.search(line)):
             self._read_text(line)
+
+    def _end_paragraph(self) -> None:
+        """A blank line ends a message, unless that is a heading or a Python exception."""
+        last = self._open
+        if last and not is_heading(last.lines[-1]):
+            last.first_paragraph = last.first_paragraph or tuple(last.lines)
+            self._open = last if last.exception else None
 
     def _read_text(self, line: str) -> None:
         level, last = level_of(line), self._open
@@ -169,7 +177,7 @@ class _Reader:
         self._open = chain if cause else None
         if cause:
             chain.outer += chain.lines
-            chain.lines = [cause]
+            chain.lines, chain.first_paragraph = [cause], ()
             chain.site = chain.site if chain.exception else ""
             chain.level = chain.level and Level.RAISED
 

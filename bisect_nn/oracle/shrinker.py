@@ -55,7 +55,9 @@ class OtherFailures:
 def _reads_alike(one: Failing, other: Failing) -> bool:
     """Whether a person would take the two for one failure, as they differ only in what is not shown."""
     mine, theirs = one.signature, other.signature
-    return bool(mine.cause) and mine.loose() == theirs.loose()
+    return bool(mine.cause) and (
+        mine.loose() == theirs.loose() or one.outcome.summary == other.outcome.summary
+    )
 
 
 class Shrinker:

@@ -156,6 +156,13 @@ def test_what_the_toolchain_means_tells_failures_apart(one, other):
     assert not same(one, other)
 
 
+def test_of_several_reports_in_one_exception_the_first_is_the_cause_and_the_others_may_go():
+    first = "Bad: Exception from core.cpp:132:\n-- Conv with a message:\nthe rank of its data must be known"
+    both = raised(f"{first}\n\n-- LSTM with a message:\nCheck failed at rnn.hpp:172:\nthe batch sizes differ")
+    assert read(both).reason == "the rank of its data must be known"
+    assert same(both, raised(first))
+
+
 def test_an_abort_is_known_by_its_last_words_in_any_language_and_by_its_managed_frame():
     assert not same("内部错误 查找表溢出", "内部错误 权重为空", -6)
     asserted = (
