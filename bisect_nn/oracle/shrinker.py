@@ -55,9 +55,9 @@ class OtherFailures:
 def _reads_alike(one: Failing, other: Failing) -> bool:
     """Whether a person would take the two for one failure, as they differ only in what is not shown."""
     mine, theirs = one.signature, other.signature
-    return bool(mine.cause) and (
-        mine.loose() == theirs.loose() or one.outcome.summary == other.outcome.summary
-    )
+    letters = {"".join(filter(str.isalpha, failing.outcome.summary)) for failing in (one, other)}
+    same_headline = mine.cause == theirs.cause and len(letters) == 1
+    return bool(mine.cause) and (same_headline or mine.loose() == theirs.loose())
 
 
 class Shrinker:

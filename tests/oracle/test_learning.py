@@ -99,6 +99,17 @@ def test_each_other_failure_is_listed_once():
     assert len(list(shrunk(behaviour).others)) == 1
 
 
+def test_failures_with_one_headline_are_listed_once_whatever_follows_it():
+    def behaviour(model, _):
+        if model is WHOLE:
+            return fails("error: the table overflows")
+        return fails(
+            f"error: a rank of {model.node_count} is too high here\nerror: so {model.digest} is left out"
+        )
+
+    assert len(list(shrunk(behaviour).others)) == 1
+
+
 def test_other_values_may_not_turn_a_slight_mismatch_into_garbage():
     def behaviour(model, _):
         share = {"slight": 0.02, "spread": 0.3, "broken": 1.0}[model.digest]
