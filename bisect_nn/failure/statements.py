@@ -21,7 +21,7 @@ _MEANT_DIGITS = re.compile(
     r"|(?i:\b(?:rc|ret|retval|err|hresult|(?:exit|return|status|fehler)code)\b|[码碼]|コード)"
     r" ?[:=\uff1a]? ?-?(?:0x[\dA-Fa-f]{1,8}|\d+)\b|(?i:\berror\[\d+\])"
 )
-_UNITS = re.compile(r"# ?(?:[KMGT]i?B|[Bb]ytes?|[hm]|[mun]?s)\b")
+_UNITS = re.compile(r"# ?(?:[KMGT]i?B|[hm]|[mun]?s)\b")
 _PLACE_IN_INPUT = re.compile(r"(\.\w+):\d+:\d+(?=: (?:fatal )?error)")
 _SCRIPT_WITHOUT_SPACES = "\u3040-\u30ff\u3400-\u9fff"
 _SCRIPT_CHANGE = re.compile(
