@@ -35,10 +35,8 @@ class Learner:
             self._keep(failing)
             learnt = self._near.across_models(classifier.learnt, target.signature, failing.signature)
             if learnt == classifier.learnt and self._count in _RERUN_AFTER:
-                for _, again in self._oracle.repeat(failing.model, ["again"]):
-                    learnt = self._near.across_runs(
-                        learnt, failing.signature, again.signature or failing.signature
-                    )
+                runs = self._oracle.repeat(failing.model, ["again"])
+                return any(self.learn_from_repeat(failing, again) for _, again in runs)
             classifier = replace(classifier, learnt=learnt)
         return self._adopt(classifier)
 

@@ -195,4 +195,4 @@ def _unpack(entry: worker.Json, pack: File, content: bytes | None) -> Datum:
         return value
     if content is not None:
         return Value.of(np.frombuffer(content, value.dtype, value.size, entry["offset"]).reshape(value.shape))
-    return Value(value.dtype, value.shape, Span(pack, entry["offset"], value.size * value.dtype.itemsize))
+    return Value(value.dtype, value.shape, Span(pack, entry["offset"], value.nbytes))

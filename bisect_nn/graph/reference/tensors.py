@@ -95,7 +95,7 @@ class Reference:
             start += len(stretch)
 
     def _bytes(self, names: Iterable[str]) -> int:
-        return sum(v.size * v.dtype.itemsize for name in names if isinstance(v := self.describe(name), Value))
+        return sum(v.nbytes for name in names if isinstance(v := self.describe(name), Value))
 
     def _evaluate(self, stretch: Sequence[int], wanted: set[str] | None) -> None:
         """Compute the `wanted` outputs of these nodes, or else describe all of them."""

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from enum import IntEnum
 
 from bisect_nn.graph.candidate import Candidate
-from bisect_nn.graph.edit.control_flow import Lift
+from bisect_nn.graph.edit.control_flow import Lift, taken_branch
 from bisect_nn.graph.edit.cut import cut
 from bisect_nn.graph.edit.subgraph_cut import SubgraphCut, paths_below
 from bisect_nn.graph.ir import walk
 from bisect_nn.graph.ir.index import Index
-from bisect_nn.graph.ir.values import Value
 from bisect_nn.graph.pattern import Place, connected_parts, form, occurrences, origin, places_in
 
 
@@ -93,10 +92,5 @@ class Removal:
 
 def _inlined(model: Candidate, at: int) -> Candidate | None:
     """If this node is an If, the model with the branch taken in its place. A cut would take the branch too."""
-    node = model.index.nodes[at]
-    if node.op_type != "If" or not walk.is_standard(node):
-        return None
-    condition = model.reference.values(node.input[:1])[node.input[0]]
-    taken = "then_branch" if isinstance(condition, Value) and condition.array().all() else "else_branch"
-    names = [entry.name for entry in node.attribute if entry.HasField("g")]
-    return Lift(model, at, names.index(taken)).finish() if taken in names else None
+    which = taken_branch(model, at)
+    return None if which is None else Lift(model, at, which).finish()
