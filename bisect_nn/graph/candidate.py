@@ -16,6 +16,7 @@ from bisect_nn.graph.ir.index import Index
 from bisect_nn.graph.ir.renaming import Renaming
 from bisect_nn.graph.ir.values import Sample, Value, flatten
 from bisect_nn.graph.reference.dynamic_axes import DynamicAxes
+from bisect_nn.graph.reference.oversized import refuse_oversized
 from bisect_nn.graph.reference.tensors import Reference
 from bisect_nn.graph.reference.undefined import is_undefined
 from bisect_nn.graph.reference.workspace import Workspace
@@ -128,6 +129,8 @@ class Candidate:
         if self.cut_from:
             return self.cut_from[0].reference_for(sample)
         if sample not in self.known_references:
+            if not sample:
+                refuse_oversized(self.skeleton, self.samples[0])
             self.known_references[sample] = Reference(
                 self.proto, self.index, self.samples[sample], self.workspace
             )

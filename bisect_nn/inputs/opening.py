@@ -19,6 +19,7 @@ from bisect_nn.graph.ir import walk
 from bisect_nn.graph.ir.types import kind_of, shape_text, static_shape
 from bisect_nn.graph.ir.values import Sample, Value, shapes_of
 from bisect_nn.graph.reference.errors import EvaluationError, WorkerLostError
+from bisect_nn.graph.reference.oversized import refuse_oversized
 from bisect_nn.graph.reference.tensors import Reference
 from bisect_nn.graph.reference.workspace import Workspace
 from bisect_nn.inputs.conform import conform
@@ -131,6 +132,7 @@ class Opened:
 
     def _first_that_runs(self, first: Sample, others: Iterator[Sample]) -> tuple[Sample, Reference | None]:
         bare, sample = self.bare, first
+        refuse_oversized(bare.skeleton, first)
         while True:
             try:
                 return sample, Reference(bare.proto, bare.index, sample, bare.workspace, tolerate=())

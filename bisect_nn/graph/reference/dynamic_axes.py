@@ -14,6 +14,7 @@ from bisect_nn.graph.ir.operands import is_structural
 from bisect_nn.graph.ir.types import dims_of, kind_of, type_of
 from bisect_nn.graph.ir.values import Sample, Shape, Value, resized
 from bisect_nn.graph.reference.errors import EvaluationError
+from bisect_nn.graph.reference.store import bytes_in
 from bisect_nn.graph.reference.tensors import Reference
 from bisect_nn.graph.reference.workspace import Workspace
 
@@ -23,7 +24,7 @@ Sizes = tuple[int, ...]
 
 _SIZED_BY_VALUES = ("NonZero", "Compress", "Unique", "NonMaxSuppression")
 # Halving a large size keeps the extra run cheap, and like doubling it keeps most strides dividing it.
-_LARGE = 128
+_LARGE, _LARGE_BYTES = 128, 16 << 20
 
 
 class DynamicAxes:
@@ -131,17 +132,18 @@ class DynamicAxes:
         tolerate = {index.nodes[at].op_type for at in self._first.failed}
         for changed in filter(None, choices):
             try:
-                return Reference(self._proto, index, self._sample(changed), self._workspace, tolerate, room=0)
+                return Reference(self._proto, index, self._sample(changed), self._workspace, tolerate)
             except EvaluationError:
                 continue
         return None
 
     def _sample(self, changed: frozenset[tuple[str, int]]) -> Sample:
         sample = self._first.values(self._index.inputs)
+        large = 2 if sum(map(bytes_in, sample.values())) >= _LARGE_BYTES else _LARGE
         for name in {name for name, _ in changed}:
             if isinstance(value := sample[name], Value):
                 shape: Shape = tuple(
-                    size if (name, axis) not in changed else size // 2 if size >= _LARGE else size * 2
+                    size if (name, axis) not in changed else size // 2 if size >= large else size * 2
                     for axis, size in enumerate(value.shape)
                 )
                 sample[name] = Value.of(resized(value.array(), shape))

@@ -7,7 +7,7 @@ import select
 import sys
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,8 +19,8 @@ from onnx import ModelProto, TensorProto, TypeProto, helper
 
 from bisect_nn.errors import ToolchainError
 from bisect_nn.graph.io.save import Layout
-from bisect_nn.graph.ir.types import dtype_of, parse_type
-from bisect_nn.graph.ir.values import Datum, Sample, Value
+from bisect_nn.graph.ir.types import dtype_of, kind_of, parse_type
+from bisect_nn.graph.ir.values import Datum, Sample, Value, is_native
 from bisect_nn.graph.ir.weights import Weights
 from bisect_nn.graph.reference import worker
 from bisect_nn.graph.reference.errors import EvaluationError, WorkerLostError, from_onnxruntime
@@ -30,7 +30,8 @@ from bisect_nn.sandbox.client import own_environment
 
 _SMALL_PACK = 1 << 16
 _LOAD_TIMEOUT = 600
-_AS_FLOAT = ":as_float"
+_ANY_OPSET = 13
+_AS_FLOAT, _SHAPE = ":as_float", ":shape"
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,6 @@ class Evaluated:
     values: dict[str, Datum]
     types: dict[str, TypeProto]
     """The types of sequences, optionals and maps, which cannot be told from their values."""
-    stored_bytes: int
 
 
 class _Worker:
@@ -108,34 +108,40 @@ class Evaluator:
         self._stop()
         self._threads.shutdown()
 
-    def run(
-        self, model: ModelProto, feeds: Sample, keep: Collection[str], room: int, timeout: float
-    ) -> Evaluated:
-        """Every output's type and shape, with the data of those in `keep` and of others up to `room` bytes."""
+    def run(self, model: ModelProto, feeds: Sample, keep: Collection[str], timeout: float) -> Evaluated:
+        """Every output's type and shape, with the data of those in `keep`.
+
+        onnxruntime holds an output until the run ends, so for any other tensor it is asked only for the shape.
+        """
+        outputs = [output.name for output in model.graph.output]
         with self._lock, self._sandbox.scratch() as folder:
-            path = self._fresh_path()
             with (folder / "feeds").open("wb") as file:
                 packed = {name: _pack(datum, file) for name, datum in feeds.items()}
-            request = {"feeds": packed, "keep": list(keep), "room": room, "pack": str(path)}
-            reply = self._ask(model, folder, request, timeout)
-            exotic = {name: dtype_of(parse_type(text)) for name, text in reply.get("exotic", {}).items()}
-            if exotic:
-                request["keep"] = [*keep, *(name + _AS_FLOAT for name in exotic)]
-                reply = self._ask(_with_float_outputs(model, exotic), folder, request, timeout)
-        pack = File(path, temporary=True)
-        content = pack.whole().read() if pack.size <= _SMALL_PACK else None
-        values = {name: _unpack(entry, pack, content) for name, entry in reply["values"].items()}
-        for name, dtype in exotic.items():
-            widened = values.pop(name + _AS_FLOAT)
-            assert isinstance(widened, Value)
-            values[name] = Value.of(widened.array().astype(dtype))
-        return Evaluated(values, {name: parse_type(text) for name, text in reply["types"].items()}, pack.size)
+            request = {"feeds": packed, "pack": str(self._fresh_path())}
+            reply = self._ask(model, folder, request if set(outputs) <= set(keep) else {}, timeout)
+            types = {name: parse_type(text) for name, text in reply["types"].items()}
+            dtypes = {name: dtype_of(kind) for name, kind in types.items() if kind_of(kind) == "tensor"}
+            exotic = {name for name, dtype in dtypes.items() if dtype is None or not is_native(dtype)}
+            measured = {name for name in dtypes if name not in keep} - exotic
+            if "values" not in reply:
+                reply = self._ask(_with_outputs_changed(model, exotic, measured), folder, request, timeout)
+        files = {path: File(Path(path), temporary=True) for path in reply["files"]}
+        contents = {path: file.whole().read() for path, file in files.items() if file.size <= _SMALL_PACK}
+        values = {name: _unpack(entry, files, contents) for name, entry in reply["values"].items()}
+        for name in (*exotic, *measured):
+            given, dtype = values.pop(name + (_SHAPE if name in measured else _AS_FLOAT)), dtypes[name]
+            assert isinstance(given, Value) and dtype is not None
+            if name in measured:
+                values[name] = Value(dtype, tuple(given.array().tolist()), None)
+            else:
+                values[name] = Value.of(given.array().astype(dtype))
+        return Evaluated(values, {name: kind for name, kind in types.items() if name not in dtypes})
 
     def loads(self, model: ModelProto) -> bool:
         """Whether onnxruntime takes the model as it is declared, before any input."""
         with self._lock, self._sandbox.scratch() as folder:
             try:
-                self._ask(model, folder, {"load_only": True}, _LOAD_TIMEOUT)
+                self._ask(model, folder, {}, _LOAD_TIMEOUT)
             except EvaluationError:
                 return False
         return True
@@ -162,15 +168,25 @@ class Evaluator:
         return self._sandbox.root / f"reference{next(self._numbers)}"
 
 
-def _with_float_outputs(model: ModelProto, names: Collection[str]) -> ModelProto:
-    """Cast these outputs to float, since onnxruntime cannot return a bfloat16, 8-bit float or 4-bit tensor."""
-    widened = ModelProto.FromString(model.SerializeToString())
-    for output in widened.graph.output:
-        if output.name in names:
-            cast = helper.make_node("Cast", [output.name], [output.name + _AS_FLOAT], to=TensorProto.FLOAT)
-            widened.graph.node.append(cast)
+def _with_outputs_changed(
+    model: ModelProto, exotic: Collection[str], measured: Collection[str]
+) -> ModelProto:
+    """Return the `measured` outputs' shapes in their place, and the `exotic` ones as floats.
+
+    onnxruntime cannot return a bfloat16, 8-bit float or 4-bit tensor.
+    """
+    changed = ModelProto.FromString(model.SerializeToString())
+    if not any(opset.domain in ("", "ai.onnx") for opset in changed.opset_import):
+        changed.opset_import.add(version=_ANY_OPSET)
+    for output in changed.graph.output:
+        name = output.name
+        if name in measured:
+            output.name += _SHAPE
+            changed.graph.node.append(helper.make_node("Shape", [name], [output.name]))
+        elif name in exotic:
             output.name += _AS_FLOAT
-    return widened
+            changed.graph.node.append(helper.make_node("Cast", [name], [output.name], to=TensorProto.FLOAT))
+    return changed
 
 
 def _pack(datum: Datum, file: IO[bytes]) -> worker.Json:
@@ -182,17 +198,19 @@ def _pack(datum: Datum, file: IO[bytes]) -> worker.Json:
     return worker.pack(datum.array() if datum else None, file)
 
 
-def _unpack(entry: worker.Json, pack: File, content: bytes | None) -> Datum:
+def _unpack(entry: worker.Json, files: Mapping[str, File], contents: Mapping[str, bytes]) -> Datum:
     if entry is None:
         return None
     if "items" in entry:
-        items = (_unpack(item, pack, content) for item in entry["items"])
+        items = (_unpack(item, files, contents) for item in entry["items"])
         return tuple(item for item in items if isinstance(item, Value))
     if "strings" in entry:
         return Value.of(worker.unpack(entry))
-    value = Value(np.dtype(entry["dtype"]), tuple(entry["shape"]), None)
-    if "offset" not in entry:
-        return value
-    if content is not None:
-        return Value.of(np.frombuffer(content, value.dtype, value.size, entry["offset"]).reshape(value.shape))
-    return Value(value.dtype, value.shape, Span(pack, entry["offset"], value.nbytes))
+    value, path, offset = (
+        Value(np.dtype(entry["dtype"]), tuple(entry["shape"]), None),
+        entry["path"],
+        entry["offset"],
+    )
+    if path in contents:
+        return Value.of(np.frombuffer(contents[path], value.dtype, value.size, offset).reshape(value.shape))
+    return Value(value.dtype, value.shape, Span(files[path], offset, value.nbytes))

@@ -1,8 +1,9 @@
 """The real type, shape and value of every tensor of a model, for one input sample."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from onnx import ModelProto, TypeProto, helper
+from onnx import ModelProto, NodeProto, TypeProto, helper
 
 from bisect_nn.graph.ir import walk
 from bisect_nn.graph.ir.constants import constant_stub, constant_value
@@ -11,17 +12,21 @@ from bisect_nn.graph.ir.types import kind_of, type_of
 from bisect_nn.graph.ir.values import Datum, Sample, Shape, Value, is_native
 from bisect_nn.graph.reference.errors import EvaluationError, UnknownOpError, UnsupportedOpError
 from bisect_nn.graph.reference.placeholders import inferred_types, placeholder
+from bisect_nn.graph.reference.store import Store, bytes_in
 from bisect_nn.graph.reference.workspace import Workspace
 
-_ROOM = 256 << 20
-"""The bytes of activations to keep on disk in case a cut needs them. The rest are computed again on demand."""
-_STRETCH_BYTES = 256 << 20
-_FIRST_STRETCH, _LONGEST_STRETCH = 96, 1024
+_STRETCH_BYTES, _STRETCH_NODES = 128 << 20, 512
+"""What a stretch may read and return beyond what its first node does, and how long it may be."""
+_FEW_NODES, _FEW_BYTES = 16, 1 << 20
+"""A stretch this short that reads this little returns all its tensors at once, which saves measuring them."""
 _TIMEOUT, _TRIAL_TIMEOUT = 600, 30
 
 
 class Reference:
     """Runs the graph one stretch of consecutive nodes at a time, so that it is never all in memory.
+
+    The first walk learns each tensor's type and shape. Data is computed when it is asked for, from the nearest
+    tensors that are still stored.
 
     A stretch that fails is halved until one node is to blame. That node's outputs are made up, and the rest
     of the graph runs on from them. With `tolerate`, a failure of any other op type raises EvaluationError
@@ -35,17 +40,17 @@ class Reference:
         sample: Sample,
         workspace: Workspace,
         tolerate: Collection[str] | None = None,
-        room: int = _ROOM,
     ) -> None:
         self._proto, self._index, self._workspace, self._tolerate = proto, index, workspace, tolerate
-        self._known: dict[str, Datum] = dict(sample)
+        self._store = Store(sample)
+        self._known = self._store.known
         self._types = {name: v.type for name, v in index.inputs.items() if kind_of(v.type) != "tensor"}
         self._declared = {value.name: value.type for value in (*proto.graph.value_info, *proto.graph.output)}
         self._lacking: set[tuple[str, str]] = set()
-        self._room = room
         self.failed: dict[int, EvaluationError] = {}
         """The error of each node that did not run. The outputs of these nodes are placeholders."""
-        self._evaluate_all()
+        self._walk(index.units, ())
+        self._tolerate = None
 
     def describe(self, name: str) -> Datum:
         """A tensor's type and shape. Its data may not be loaded."""
@@ -60,76 +65,89 @@ class Reference:
         return self._types.get(name) or (type_of(datum) if isinstance(datum, Value) else None)
 
     def values(self, names: Iterable[str]) -> dict[str, Datum]:
-        wanted = list(names)
-        if missing := [name for name in wanted if self._absent(name)]:
+        wanted, store = list(names), self._store
+        if missing := [name for name in wanted if store.lacks(name)]:
             needed, pending = set(), list(missing)
             while pending:
                 if (at := self._index.producer[pending.pop()]) not in needed:
                     needed.add(at)
-                    pending += filter(self._absent, self._index.reads[at])
-            self._evaluate([at for at in self._index.units if at in needed], set(missing))
+                    pending += filter(store.lacks, self._index.reads[at])
+            units = [at for at in self._index.units if at in needed]
+            self._walk(units, {*wanted, *self._worth_storing(units)})
+        store.touch(wanted)
         weights = self._workspace.weights
         return {
             n: self._known[n] if n in self._known else constant_value(self._index, n, weights) for n in wanted
         }
 
-    def _absent(self, name: str) -> bool:
-        datum = self._known.get(name)
-        return any(
-            v is not None and v.data is None for v in (datum if isinstance(datum, tuple) else (datum,))
-        )
+    def _worth_storing(self, units: Sequence[int]) -> Iterator[str]:
+        """As many of these nodes' outputs as there is room for, the smallest first. A later cut may need them."""
+        free = self._store.free
+        written = (name for at in units for name in self._index.writes[at] if self._store.lacks(name))
+        for size, name in sorted((self._bytes([name]), name) for name in written):
+            if (free := free - size) >= 0:
+                yield name
 
-    def _evaluate_all(self) -> None:
-        index, start, length = self._index, 0, _FIRST_STRETCH
-        while start < len(index.units):
-            stretch: list[int] = []
-            weights = 0
-            for at in index.units[start : start + length]:
-                weights += self._bytes(name for name in index.reads[at] if name in index.constants)
-                if stretch and weights > _STRETCH_BYTES:
-                    break
-                stretch.append(at)
-            self._evaluate(stretch, None)
-            made = self._bytes(name for at in stretch for name in index.writes[at])
-            length = min(max(len(stretch) * _STRETCH_BYTES // max(made, 1), 4), _LONGEST_STRETCH)
-            start += len(stretch)
+    def _walk(self, units: Sequence[int], wanted: Collection[str]) -> None:
+        """Run these nodes. A tensor is held while a later one of them reads it, and to the end if it is wanted."""
+        reads = self._index.reads
+        live = Counter([*wanted, *(name for at in units for name in reads[at])])
+        for stretch in self._stretches(units, wanted):
+            live -= Counter(name for at in stretch for name in reads[at])
+            self._evaluate(stretch, live)
+            self._store.trim(live)
+
+    def _stretches(self, units: Sequence[int], wanted: Collection[str]) -> Iterator[list[int]]:
+        index, load = self._index, 0
+        stretch: list[int] = []
+        held: set[str] = set()
+        for at in units:
+            returned = (name for name in index.writes[at] if name in wanted)
+            load += self._bytes([*set(index.reads[at]) - held, *returned]) if stretch else 0
+            if load > _STRETCH_BYTES or len(stretch) == _STRETCH_NODES:
+                yield stretch
+                stretch, held, load = [], set(), 0
+            stretch.append(at)
+            held.update(index.reads[at], index.writes[at])
+        yield from filter(None, [stretch])
 
     def _bytes(self, names: Iterable[str]) -> int:
-        return sum(v.nbytes for name in names if isinstance(v := self.describe(name), Value))
+        return sum(bytes_in(self.describe(name)) for name in names)
 
-    def _evaluate(self, stretch: Sequence[int], wanted: set[str] | None) -> None:
-        """Compute the `wanted` outputs of these nodes, or else describe all of them."""
-        index = self._index
-        inside = set(stretch)
+    def _evaluate(self, stretch: Sequence[int], live: Collection[str]) -> None:
+        """Describe the outputs of these nodes that are new, and get the data of the `live` ones."""
+        index, store = self._index, self._store
         written = [name for at in stretch for name in index.writes[at]]
-        keep = wanted or {
-            name
-            for name in written
-            if name in index.outputs
-            or index.nodes[index.producer[name]].op_type in RANDOM_OPS
-            or not inside.issuperset(index.consumers.get(name, ()))
-        }
+        random = {name for at in stretch if _is_random(index.nodes[at]) for name in index.writes[at]}
+        open_ = [name for name in written if name not in self._known or store.lacks(name)]
+        new = [name for name in open_ if name not in self._known]
+        read = {name for at in stretch for name in index.reads[at]}.difference(written)
+        few = len(stretch) <= _FEW_NODES and self._bytes(read) <= _FEW_BYTES
+        keep = {name for name in open_ if name in live or name in random or (few and name in new)}
+        if not (new or keep):
+            return
         try:
             if any((index.nodes[at].domain, index.nodes[at].op_type) in self._lacking for at in stretch):
                 raise UnsupportedOpError("NOT_IMPLEMENTED: onnxruntime lacks this op")
-            model, feeds = self._extract(stretch, [name for name in written if not wanted or name in wanted])
+            model, feeds = self._extract(stretch, [n for n in open_ if n in keep or n not in self._known])
             timeout = _TIMEOUT if self._tolerate is None else _TRIAL_TIMEOUT
-            result = self._workspace.evaluator.run(model, feeds, keep, 0 if wanted else self._room, timeout)
+            result = self._workspace.evaluator.run(model, feeds, keep, timeout)
         except EvaluationError as error:
-            self._recover(stretch, error)
+            self._recover(stretch, live, error)
         else:
-            self._known.update(result.values)
+            for name, datum in result.values.items():
+                store.put(name, datum, repeatable=name not in random)
             self._types.update(result.types)
-            self._room -= result.stored_bytes
 
-    def _recover(self, stretch: Sequence[int], error: EvaluationError) -> None:
+    def _recover(self, stretch: Sequence[int], live: Collection[str], error: EvaluationError) -> None:
         nodes = [self._index.nodes[at] for at in stretch]
         excused = self._tolerate is None or any(node.op_type in self._tolerate for node in nodes)
         if not (excused or isinstance(error, UnsupportedOpError)):
             raise error
         if len(stretch) > 1:
-            self._evaluate(stretch[: len(stretch) // 2], None)
-            self._evaluate(stretch[len(stretch) // 2 :], None)
+            first, second = stretch[: len(stretch) // 2], stretch[len(stretch) // 2 :]
+            self._evaluate(first, {*live, *(name for at in second for name in self._index.reads[at])})
+            self._evaluate(second, live)
             return
         if isinstance(error, UnknownOpError):
             self._lacking.add((nodes[0].domain, nodes[0].op_type))
@@ -145,7 +163,7 @@ class Reference:
             hints = [
                 hint for hint in (inferred.get(name), self._declared.get(name)) if hint and kind_of(hint)
             ]
-            self._known[name] = placeholder(hints, like, self._sizes_needed(name))
+            self._store.put(name, placeholder(hints, like, self._sizes_needed(name)), repeatable=False)
             if hints and kind_of(hints[0]) != "tensor":
                 self._types[name] = hints[0]
 
@@ -194,3 +212,7 @@ class Reference:
         for name in outputs:
             graph.output.add(name=name)
         return model, feeds
+
+
+def _is_random(node: NodeProto) -> bool:
+    return any(inner.op_type in RANDOM_OPS for inner in walk.nested([node]))

@@ -14,22 +14,21 @@ import numpy as np
 Json = Any
 CANNOT_IMPORT = 3
 """The exit status when onnxruntime does not load."""
-_ALWAYS_KEPT = 4096
+_OWN_FILE = 1 << 20
+"""A value of this many bytes gets a file of its own, which can be deleted when the value is dropped."""
 NUMPY_TYPES = "float double float16 bool string int8 int16 int32 int64 uint8 uint16 uint32 uint64"
 
 
-def pack(value: Any, file: IO[bytes] | None) -> Json:
-    """Describe a value, and append its data to `file` if there is one."""
+def pack(value: Any, file: IO[bytes]) -> Json:
+    """Describe a value, and append its data to `file`."""
     if isinstance(value, list):
         return {"items": [pack(item, file) for item in value if isinstance(item, np.ndarray)]}
     if not isinstance(value, np.ndarray):
         return None
     if value.dtype.kind in "OU":
         return {"shape": value.shape, "strings": [str(item) for item in value.ravel()]}
-    entry = {"dtype": value.dtype.name, "shape": value.shape}
-    if file is not None:
-        entry.update(path=file.name, offset=file.tell())
-        file.write(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
+    entry = {"dtype": value.dtype.name, "shape": value.shape, "path": file.name, "offset": file.tell()}
+    file.write(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
     return entry
 
 
@@ -45,31 +44,33 @@ def unpack(entry: Json) -> Any:
 
 
 def evaluate(ort: Any, request: Json) -> Json:
+    """The outputs' types. Their values come too, if there are feeds and numpy has all the types."""
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     # One thread and a fixed seed give the same values at every start, which the run cache relies on.
     options.intra_op_num_threads = 1
     ort.set_seed(0)
     options.enable_cpu_mem_arena = options.enable_mem_pattern = False
+    # This order runs a Shape as soon as it can, so that measuring a tensor does not keep it alive.
+    options.execution_order = ort.ExecutionOrder.PRIORITY_BASED
     options.log_severity_level = 4
     options.add_session_config_entry("session.disable_prepacking", "1")
     session = ort.InferenceSession(request["model"], options, ["CPUExecutionProvider"], enable_fallback=False)
-    if request.get("load_only"):
-        return {}
     types = {output.name: output.type for output in session.get_outputs()}
     plain = {f"tensor({name})" for name in NUMPY_TYPES.split()}
-    if exotic := {
-        name: text for name, text in types.items() if text.startswith("tensor") and text not in plain
-    }:
-        return {"exotic": exotic}
+    if "feeds" not in request or any(text.startswith("tensor") for text in set(types.values()) - plain):
+        return {"types": types}
     results = session.run(list(types), {name: unpack(entry) for name, entry in request["feeds"].items()})
-    values, keep = {}, set(request["keep"])
-    with open(request["pack"], "wb") as file:
+    values, files = {}, [request["pack"]]
+    with open(files[0], "wb") as shared:
         for name, value in zip(types, results, strict=True):
-            size = getattr(value, "nbytes", 0)
-            kept = name in keep or size <= _ALWAYS_KEPT or file.tell() + size <= request["room"]
-            values[name] = pack(value, file if kept else None)
-    return {"values": values, "types": {name: text for name, text in types.items() if text not in plain}}
+            if getattr(value, "nbytes", 0) < _OWN_FILE:
+                values[name] = pack(value, shared)
+                continue
+            files.append(f"{shared.name}.{len(files)}")
+            with open(files[-1], "wb") as file:
+                values[name] = pack(value, file)
+    return {"types": types, "values": values, "files": files}
 
 
 def serve(requests: str, replies: str) -> None:
