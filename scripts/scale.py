@@ -1,13 +1,14 @@
 """Measure nnbisect on very large models: `python -m scripts.scale [CASE ...]` prints a Markdown table.
 
-The toolchain is a shell line that crashes when a model has both a Gather and a Softplus, so nearly all
-that is measured is nnbisect's own work. The Gather is the first node and reads the largest tensor, and
-the Softplus is two thirds of the way down.
+The toolchain is a shell line that crashes when a model has two given ops, so nearly all that is measured is
+nnbisect's own work. In the made-up models, one is the first node and reads the largest tensor, and the other
+is two thirds of the way down. The real model has small weights and large activations.
 """
 
 import contextlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -24,6 +25,7 @@ import psutil
 from onnx import TensorProto, helper
 
 from bisect_nn.text.units import size_text
+from scripts.real_models import fetch
 
 TOOLCHAIN = "sh -c 'if grep -qa Softplus $0 && grep -qa Gather $0; then kill -SEGV $$; fi' {model}"
 # getrusage would report the peak of the process that this one was forked from, if that is higher.
@@ -34,6 +36,13 @@ record, status = pathlib.Path(sys.argv.pop(1)), pathlib.Path("/proc/self/status"
 atexit.register(lambda: record.write_text(f"{time.process_time()} {status.read_text().split('VmHWM:')[1]}"))
 main()
 """
+_PLAIN = """
+import pathlib, sys, numpy, onnxruntime
+session = onnxruntime.InferenceSession(sys.argv[1], providers=["CPUExecutionProvider"])
+session.run(None, {"x": numpy.ones([int(size) for size in sys.argv[2].split("x")], numpy.float32)})
+print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+"""
+_IMAGES = {f"ppocr-det-batch-{batch}": f"{batch}x3x1088x1920" for batch in (1, 4)}
 _ACTIVATIONS = ("Relu", "Tanh", "Sigmoid", "Abs", "Neg")
 _BLOCK = 1 << 22
 
@@ -93,43 +102,56 @@ class Measured:
     seconds: float
     own_cpu_seconds: float
     own_memory: int
-    helper_memory: int
-    """Of the supervisors and the reference worker together, sampled."""
+    total_memory: int
+    """Of nnbisect, its supervisors and the reference worker together, sampled."""
     scratch: int
 
 
-def measure(write: Callable[[Path], None], *flags: str, toolchain: str = TOOLCHAIN) -> Measured:
+def measure(write: Callable[[Path], object], *flags: str, toolchain: str = TOOLCHAIN) -> Measured:
     with tempfile.TemporaryDirectory(prefix="scale-") as name:
         folder = Path(name)
         write(folder / "model.onnx")
         (scratch := folder / "scratch").mkdir()
         argv = [sys.executable, "-c", _MEASURED, "record", "model.onnx", "--cmd", toolchain, "--json", "-q"]
-        helper_memory = scratch_bytes = 0
+        total_memory = scratch_bytes = 0
         with (folder / "result").open("w") as output:
             process = subprocess.Popen(
                 [*argv, *flags], cwd=folder, env={**os.environ, "TMPDIR": str(scratch)}, stdout=output
             )
         while process.poll() is None:
-            helper_memory = max(helper_memory, _helper_memory(process.pid))
+            total_memory = max(total_memory, _total_memory(process.pid))
             scratch_bytes = max(scratch_bytes, _bytes_under(scratch))
-            time.sleep(0.1)
+            time.sleep(0.02)
         if process.returncode:
             raise click.ClickException(f"nnbisect ended with status {process.returncode}")
         result = json.loads((folder / "result").read_text())
         cpu, kilobytes = (folder / "record").read_text().split()[:2]
     counts = (result[key] for key in ("bytes_before", "nodes_before", "nodes_after", "runs", "seconds"))
     size, before, after, runs, seconds = counts
+    own = int(kilobytes) * 1024
     return Measured(
-        size, before, after, runs, seconds, float(cpu), int(kilobytes) * 1024, helper_memory, scratch_bytes
+        size, before, after, runs, seconds, float(cpu), own, max(own, total_memory), scratch_bytes
     )
 
 
-def _helper_memory(pid: int) -> int:
+def _measure_images(shape: str) -> tuple[Measured, int]:
+    """A reduction of PP-OCR's detector at this input shape, and the peak of one plain onnxruntime run."""
+    model = fetch("ppocr_det")
+    plain = subprocess.run([sys.executable, "-c", _PLAIN, model, shape], capture_output=True, check=True)
+    toolchain = TOOLCHAIN.replace("Softplus", "HardSigmoid").replace("Gather", "ConvTranspose")
+    seen = measure(
+        lambda path: shutil.copyfile(model, path), "--input-shape", f"x:{shape}", toolchain=toolchain
+    )
+    return seen, int(plain.stdout) * 1024
+
+
+def _total_memory(pid: int) -> int:
     total = 0
     with contextlib.suppress(psutil.Error):
-        for child in psutil.Process(pid).children(recursive=True):
-            if any(word.startswith("bisect_nn.") for word in child.cmdline()):
-                total += child.memory_info().rss
+        for process in (main := psutil.Process(pid), *main.children(recursive=True)):
+            with contextlib.suppress(psutil.Error):
+                if process is main or any(word.startswith("bisect_nn.") for word in process.cmdline()):
+                    total += process.memory_info().rss
     return total
 
 
@@ -143,12 +165,14 @@ def _bytes_under(folder: Path) -> int:
 
 
 @click.command(help=__doc__)
-@click.argument("cases", nargs=-1, type=click.Choice(list(CASES)))
+@click.argument("cases", nargs=-1, type=click.Choice([*CASES, *_IMAGES]))
 def main(cases: tuple[str, ...]) -> None:
-    print("| case | size | nodes | runs | wall time | own CPU time | own peak memory | helpers | scratch |")
+    print(
+        "| case | size | nodes | runs | wall time | own CPU time | peak memory | plain onnxruntime | scratch |"
+    )
     print("|---|---|---|---|---|---|---|---|---|")
-    for name in cases or CASES:
-        seen = measure(CASES[name])
+    for name in cases or (*CASES, *_IMAGES):
+        seen, plain = _measure_images(_IMAGES[name]) if name in _IMAGES else (measure(CASES[name]), 0)
         cells = [
             name,
             size_text(seen.model_bytes),
@@ -156,7 +180,7 @@ def main(cases: tuple[str, ...]) -> None:
             str(seen.runs),
             f"{seen.seconds:.0f} s",
             f"{seen.own_cpu_seconds:.1f} s",
-            *map(size_text, (seen.own_memory, seen.helper_memory, seen.scratch)),
+            *(size_text(size) if size else "" for size in (seen.total_memory, plain, seen.scratch)),
         ]
         print(f"| {' | '.join(cells)} |", flush=True)
 

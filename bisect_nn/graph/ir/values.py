@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -89,15 +89,21 @@ def write_npz(sample: Sample, path: Path) -> None:
     """Write a sample as .npz. Unlike `numpy.savez`, this takes any name, needs no pickle and records no time."""
     with zipfile.ZipFile(path, "w") as archive:
         for key, value in flatten(sample):
-            array = value.array()
-            if value.dtype.kind == "O":
-                array = array.astype(str)
-            elif not is_native(value.dtype):
-                array = array.view(f"u{value.dtype.itemsize}")
             with archive.open(
-                zipfile.ZipInfo(f"{key}.npy"), "w", force_zip64=array.nbytes > 1 << 30
+                zipfile.ZipInfo(f"{key}.npy"), "w", force_zip64=value.nbytes > 1 << 30
             ) as member:
-                np.lib.format.write_array(member, np.require(array, requirements="C"), allow_pickle=False)
+                _write_npy(value, member)
+
+
+def _write_npy(value: Value, target: IO[bytes]) -> None:
+    dtype = value.dtype if is_native(value.dtype) else np.dtype(f"u{value.dtype.itemsize}")
+    if isinstance(value.data, Span):
+        header = {"descr": dtype.str, "fortran_order": False, "shape": value.shape}
+        np.lib.format.write_array_header_1_0(target, header)
+        target.writelines(value.data.chunks())
+        return
+    array = value.array().astype(str) if dtype.kind == "O" else value.array().view(dtype)
+    np.lib.format.write_array(target, np.require(array, requirements="C"), allow_pickle=False)
 
 
 def resized(array: Array, shape: Shape, from_end: bool = False) -> Array:
