@@ -72,6 +72,7 @@ def make_report(
             timeout=(config.timeout or max(round(seen.seconds), 1)) if outcome.kind is Kind.HANG else None,
             memory=config.memory_cap if outcome.kind is Kind.OUT_OF_MEMORY else None,
             repeat=config.inferences if config.inferences > 1 else None,
+            ignore_child_deaths=config.ignore_child_deaths,
         ),
         model=model_facts(repro.model),
         host=f"{platform.system()} {platform.machine()}, {' '.join(platform.libc_ver())}".rstrip(", "),

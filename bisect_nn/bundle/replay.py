@@ -81,10 +81,16 @@ def config_for(bundle: Bundle, config: Config, trust: bool) -> Config:
         expect_file=config.expect_file or judging.expect_file,
         timeout=config.timeout or judging.timeout,
         memory=config.memory or judging.memory,
+        ignore_child_deaths=config.ignore_child_deaths or judging.ignore_child_deaths,
     )
     if config.cmd is None and config.backend is None and bundle.backend == "cmd" and trust:
         script = shlex.quote(str(bundle.folder.absolute() / "repro.sh"))
         return replace(judged, cmd=f"sh {script} {{model}}", expect_file=None)
+    if not config.expect_file and "<path>" in (judging.expect_file or ""):
+        raise InputError(
+            f"the bundle expects a file in a folder of its author's ({judging.expect_file}). Say where yours is "
+            "with --expect-file."
+        )
     judged = replace(
         judged,
         repeat=config.repeat or judging.repeat,

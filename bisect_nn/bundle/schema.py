@@ -52,6 +52,7 @@ class Judging:
     timeout: float | None = None
     memory: int | None = None
     repeat: int | None = None
+    ignore_child_deaths: bool = False
 
 
 @dataclass(frozen=True)

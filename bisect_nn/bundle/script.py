@@ -7,10 +7,12 @@ from bisect_nn.bundle.report.render import render
 from bisect_nn.bundle.repro import Repro
 from bisect_nn.bundle.schema import Judging
 from bisect_nn.bundle.script_needs import Needs
-from bisect_nn.failure import Kind, Outcome, Rule, RuleKind, events, rules
+from bisect_nn.failure import Kind, Outcome, RuleKind, events, rules
 from bisect_nn.failure.masking import plain
 from bisect_nn.failure.rates import passes_needed
 from bisect_nn.failure.redact import SECRET_VARIABLE
+from bisect_nn.toolchain.kinds import Toolchain
+from bisect_nn.toolchain.kinds.artifact import Artifact
 from bisect_nn.toolchain.kinds.packing import Packed
 from bisect_nn.toolchain.kinds.rounded_outputs import rounded_outputs
 
@@ -19,8 +21,10 @@ _SEARCH_PATHS = ("PYTHONPATH", "LD_LIBRARY_PATH")
 
 
 class Script:
-    def __init__(self, packed: Packed, needs: Needs, log_rules: Sequence[Rule]) -> None:
-        self._packed, self._needs, self._rules = packed, needs, log_rules
+    def __init__(self, packed: Packed, needs: Needs, toolchain: Toolchain) -> None:
+        self._packed, self._needs, self._rules = packed, needs, toolchain.rules
+        self._artifact = Artifact(pattern) if (pattern := toolchain.config.expect_file) else None
+        self._product = needs.word(self._artifact.root) if self._artifact else ""
         secrets = list(filter(SECRET_VARIABLE.search, packed.variables))
         for name in secrets:
             needs.need_secret(name)
@@ -54,7 +58,11 @@ class Script:
             files=files,
             judging=judging,
             signature=outcome.signature,
-            signs=signs,
+            signs=[sign.replace("\n", r"\n") for sign in signs],
+            missing_program=rules.MISSING_PROGRAM,
+            folders=self._packed.folders,
+            product=self._product,
+            below_product=self._artifact.below_root if self._artifact else "",
             withheld=self._packed.withheld,
             tries=starts * passes_needed(*repro.reproduced),
             rounded=rounded_outputs(repro.model) if judging.tolerances else (),

@@ -48,15 +48,19 @@ def write_bundle(
 def _fill(bundle: Path, repro: Repro, oracle: Oracle, redact: Redactor, include: Sequence[Path]) -> Report:
     model, toolchain, budget = repro.model, oracle.session.runner.toolchain, oracle.session.budget
     toolchain.write_files(model, bundle, toolchain.config.full_timeout)
-    for link in filter(Path.is_symlink, list(bundle.iterdir())):
-        link.unlink()
+    # Links and empty folders stand for the user's own, and the script makes them anew.
+    for path in sorted(bundle.rglob("*"), reverse=True):
+        if path.is_symlink():
+            path.unlink()
+        elif path.is_dir() and not any(path.iterdir()):
+            path.rmdir()
     write_npz(model.samples[0], bundle / INPUTS)
     run_files = sorted(path.name for path in bundle.iterdir())
 
     included = {path: f"include/{path.name}" for path in include}
     needs = Needs(included, redact)
     packed = toolchain.pack(bundle, needs)
-    script = packed and Script(packed, needs, toolchain.rules)
+    script = packed and Script(packed, needs, toolchain)
     _copy(packed.files if packed else {}, bundle)
     _copy(included, bundle)
 

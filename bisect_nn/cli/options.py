@@ -55,6 +55,11 @@ toolchain_options = _stacked(
     click.option("--container", metavar="IMAGE", help="Run the toolchain in this container."),
     click.option("--match", metavar="REGEX", help="The failure's log must have this."),
     click.option("--expect-file", metavar="GLOB", help="Exit 0 without this file is a null build."),
+    click.option(
+        "--ignore-child-deaths",
+        is_flag=True,
+        help="A helper's crash is harmless if the toolchain survives it.",
+    ),
     click.option("--compare", is_flag=True, help="Wrong numbers count as a failure."),
     click.option("--rtol", type=float, help="Relative tolerance (default: by the backend's precision)."),
     click.option("--atol", type=float, help="Absolute tolerance."),
@@ -66,6 +71,11 @@ toolchain_options = _stacked(
     ),
     click.option(
         "--memory", metavar="SIZE", help="For each run, such as 8G (default: 3/4 of the machine's)."
+    ),
+    click.option(
+        "--cache-key",
+        metavar="TEXT",
+        help="Stored runs count only under the same text, such as the SDK's build.",
     ),
 )
 

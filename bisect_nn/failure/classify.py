@@ -31,6 +31,10 @@ _KIND_OF_EVENT: dict[type[events.Trouble], Kind] = {
 # A program raises these itself, so what it said last is likely to be why.
 _DELIBERATE = ("SIGABRT", "SIGILL", "SIGTRAP", "")
 _MAX_LINE, _MAX_REASON = 4000, 400
+_NEVER_STARTED = (
+    "The command ended with status 0 all the same. Install the program, or if the toolchain does without it, "
+    "name what the toolchain makes with --expect-file."
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,9 @@ class Classifier:
     words: Vocabulary = Vocabulary()  # noqa: RUF009
     """The model's op types, and the names of its dimensions and graphs."""
     learnt: Learnt = Learnt()  # noqa: RUF009
+    ignores_child_deaths: bool = False
+    is_known_to_run: bool = True
+    """False while status 0 is the only sign that the toolchain ran, which a wrapper or a pipe may give anyway."""
 
     def classify(self, seen: Observation) -> Outcome:
         return _Reading(self, seen).outcome()
@@ -116,7 +123,7 @@ class _Reading:
             and not (undecided or seen.last(events.NullBuild))
         )
         if ended_well and not any(self._hits(RuleKind.FAILURE)):
-            return None
+            return None if self._with.is_known_to_run else self._never_started()
         for rule, hit in self._hits(RuleKind.SETUP):
             if rule.yields_to_crash and (self._stopped() or self._death()):
                 continue
@@ -127,9 +134,35 @@ class _Reading:
             return Outcome(Status.UNDECIDED, seen, undecided.message)
         for rule, hit in self._hits(RuleKind.UNDECIDED):
             return Outcome(Status.UNDECIDED, seen, self._around(hit), retry=rule.retry)
+        if line := self._licence_trouble():
+            return Outcome(Status.UNDECIDED, seen, line, retry=True)
         if self._status in _SENT_FROM_OUTSIDE and not self._stopped():
             return Outcome(Status.UNDECIDED, seen, "the toolchain was told to stop by another process")
         return None
+
+    def _never_started(self) -> Outcome | None:
+        """A run that ended with status 0 though the program in it did not start."""
+        if self._death():
+            return None
+        last = self.log.strip().rpartition("\n")[2]
+        for hit in re.finditer(rules.MISSING_PROGRAM, self.log, re.MULTILINE):
+            if hit[0].strip() == last or not re.match(rules.SYSTEM_SHELL, hit[0]):
+                return Outcome(Status.SETUP, self._seen, f"{hit[0]}. {_NEVER_STARTED}")
+        for rule, hit in self._hits(RuleKind.SETUP):
+            if self._around(hit) == last:
+                return Outcome(Status.SETUP, self._seen, f"{last.rstrip('.')}. {rule.fix}")
+        return None
+
+    def _licence_trouble(self) -> str:
+        """The line that says that no licence was to be had, if that is why the run failed."""
+        lines = [self._around(hit) for hit in re.finditer(rules.LICENCE_BUSY, self.log)]
+        errors = [line for line in lines if not re.search(rules.WARNING_LINE, line)]
+        if lines and (death := self._death()):
+            assert death.signature is not None
+            gave_up = death.signature.signal in _DELIBERATE
+            return next((line for line in errors if gave_up and line in death.evidence), "")
+        last = self.log.strip().rpartition("\n")[2].strip()
+        return errors[0] if errors else last if last in lines and self._status != 0 else ""
 
     def _stopped(self) -> Outcome | None:
         for reported, kind in _KIND_OF_EVENT.items():
@@ -148,6 +181,8 @@ class _Reading:
         # glibc raises SIGABRT right after this message, even if a wrapper script then hides the status.
         if not own and not child and self._search(r"^\S+: \S+:\d+: .*Assertion `.*' failed\.$"):
             child = "SIGABRT"
+        if self._with.ignores_child_deaths:
+            child = reported = ""
         if not (own or child or reported):
             return None
         assertion, uncaught = self._line(rules.ASSERTION, last=True), self._line(rules.UNCAUGHT, last=True)

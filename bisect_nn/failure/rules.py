@@ -28,6 +28,23 @@ class Rule:
     """
 
 
+# How shells, env and timeout say that they could not start a program.
+_NOT_FOUND = r"(?:(?:command |inaccessible or )?not found|No such file or directory|Permission denied)"
+MISSING_PROGRAM = (
+    rf"^[^:\n]+(?:: (?:line )?\d+|\[\d+\]): [^:\n]+: {_NOT_FOUND}$|^[^:\n]+:\d+: command not found: .*"
+    rf"|^(?:\S*/)?(?:env: |timeout: failed to run command )[^:\n]+: {_NOT_FOUND}$|^.*bad interpreter: .*"
+)
+# A program that calls system() gets a shell by this name. Any other shell is running the user's own script or line.
+SYSTEM_SHELL = r"(?:/bin/)?sh: "
+LICENCE_BUSY = (
+    r"(?i)licen[cs]e (?:check ?out (?:failed|denied)|server .{0,60}(?:down|unreachable|not respond|unavailable))"
+    r"|(?:fail(?:ed)?|unable|cannot|could not|can't) (?:to )?(?:check ?out|obtain|acquire|get|connect to|reach) "
+    r"(?:an? |the )?(?:\w+ )?licen[cs]e|no (?:\w+ )?licen[cs]es? (?:(?:is|are) )?(?:available|free|left)"
+    r"|licensed number of users|all .{0,30}(?:licen[cs]es|seats) .{0,20}in use"
+    r"|(?:waiting|queued) for (?:an? )?(?:\w+ )?licen[cs]e"
+)
+WARNING_LINE = r"(?i)\b(?:warn(?:ing)?|info|note|notice|retrying|continuing|falling back)\b|\[W\b|<W>"
+
 BUILT_IN = (
     Rule(
         RuleKind.SETUP,
@@ -54,12 +71,6 @@ BUILT_IN = (
         RuleKind.SETUP,
         r"No space left on device|Disk quota exceeded",
         "Free some space, or point TMPDIR at a larger disk, and run the same command again.",
-    ),
-    Rule(
-        RuleKind.UNDECIDED,
-        r"(?i)licen[cs]e (?:checkout failed|server .{0,40}(?:down|unreachable|not respond))"
-        r"|(?:failed|unable) to (?:check ?out|obtain|acquire) (?:a )?licen[cs]e|no licen[cs]es? available",
-        retry=True,
     ),
 )
 

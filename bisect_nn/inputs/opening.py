@@ -70,6 +70,11 @@ class Opened:
     def sample_count(self) -> int:
         return len(self._given)
 
+    @property
+    def pins_shapes(self) -> bool:
+        """Whether the user gave sizes for inputs that the model leaves dynamic."""
+        return bool(self._shapes and self._dynamic)
+
     def candidates(self, static_shapes: bool) -> Iterator[tuple[int, Candidate]]:
         """The forms in which to try the model, each with the number of its sample.
 
@@ -78,7 +83,7 @@ class Opened:
         """
         for number, given in enumerate(self._given):
             candidate = self._completed(given)
-            if static_shapes or (self._shapes and self._dynamic):
+            if static_shapes or self.pins_shapes:
                 fixed = frozen(candidate, annotate=static_shapes)
                 if fixed:
                     yield number, fixed

@@ -32,6 +32,7 @@ class RunCache:
 
     def __init__(self, path: Path | None) -> None:
         self._path, self._lock = path, threading.Lock()
+        self._made_now: set[tuple[str, str, str]] = set()
         with self._guarded():
             self._db = sqlite3.connect(path or ":memory:", isolation_level=None, check_same_thread=False)
             # An exclusive lock lets the write-ahead log work without shared memory, and so on NFS.
@@ -57,6 +58,10 @@ class RunCache:
         stored = {"status": seen.status, "log": seen.log, "seconds": seen.seconds, "events": listed}
         packed = zlib.compress(json.dumps(stored).encode(), 1)
         self._execute("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?)", scope, candidate, trial, packed)
+        self._made_now.add((scope, candidate, trial))
+
+    def is_from_this_start(self, scope: str, candidate: str, trial: str) -> bool:
+        return (scope, candidate, trial) in self._made_now
 
     def remember(self, fact: str, value: int) -> None:
         self._execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", fact, value)
@@ -74,6 +79,11 @@ class RunCache:
 
     def forget(self, scope: str) -> None:
         self._execute("DELETE FROM runs WHERE scope = ?", scope)
+
+    def forget_earlier_starts(self, scope: str) -> None:
+        for key in self._execute("SELECT scope, candidate, trial FROM runs WHERE scope = ?", scope):
+            if key not in self._made_now:
+                self._execute("DELETE FROM runs WHERE scope = ? AND candidate = ? AND trial = ?", *key)
 
     def close(self) -> None:
         with contextlib.suppress(sqlite3.Error):

@@ -12,6 +12,7 @@ from bisect_nn.failure import Classifier, Kind, Observation, Outcome, Status, ev
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.oracle.budget import Budget, BudgetSpent
 from bisect_nn.oracle.cache import RunCache
+from bisect_nn.oracle.spot_checks import SpotChecks, StaleCache, contradicts
 from bisect_nn.oracle.target import Target
 from bisect_nn.text.progress import Progress
 from bisect_nn.toolchain.config import Config
@@ -19,6 +20,8 @@ from bisect_nn.toolchain.runner import Runner
 
 _Key = tuple[str, str, str]
 """A scope, a candidate's digest and a label."""
+# With fewer runs left than this, checks would keep a search that resumes in small steps from getting on.
+_ROOM_FOR_CHECKS = 5
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,7 @@ class Session:
         self._running: dict[_Key, Trial] = {}
         self._undecided: dict[_Key, Observation] = {}
         """Runs with no verdict. They are not asked for twice in one start, and are never stored."""
+        self._spot_checks, self._distrusts_passes = SpotChecks(), False
 
     @classmethod
     @contextlib.contextmanager
@@ -72,7 +76,17 @@ class Session:
             Runner.open(config, notify=self.progress.note) as runner,
             contextlib.closing(Session(runner, self._cache, self.budget, self.progress)) as session,
         ):
+            session._distrusts_passes = self._distrusts_passes
             yield session
+
+    @contextlib.contextmanager
+    def distrusting_passes(self) -> Iterator[None]:
+        """For runs that a claim rests on: a pass that an earlier start stored is run again."""
+        self._distrusts_passes = True
+        try:
+            yield
+        finally:
+            self._distrusts_passes = False
 
     def close(self) -> None:
         """Stop the runs that are still going."""
@@ -98,13 +112,33 @@ class Session:
         running = self._running.get(key)
         if running and running.is_running and running.classifier == classifier:
             return running
-        if seen := self._recall(key, timeout):
-            done: Future[Outcome] = Future()
-            done.set_result(classifier.classify(seen))
-            return Trial(done, classifier)
-        return self._submit(
-            key, candidate, classifier, timeout, debug, partial(self._store, key, target, timeout)
-        )
+        store = partial(self._store, key, target, timeout)
+        submit = partial(self._submit, key, candidate, classifier, timeout, debug, store)
+        if (seen := self._recall(key, timeout)) is None:
+            self._check_stored_verdicts(target)
+            return submit()
+        stored = classifier.classify(seen)
+        if not (debug or key in self._undecided or self._cache.is_from_this_start(*key)):
+            if self._distrusts_passes and stored.status is Status.PASS:
+                self._check_stored_verdicts(target)
+                return submit()
+            # A flaky failure contradicts itself, and a hang is dear to repeat.
+            is_steady = max(target.repeats, self.passes_needed(target.original.model)) == 1
+            if is_steady and stored.kind is not Kind.HANG and not self._distrusts_passes:
+                self._spot_checks.offer(stored.status, lambda: submit().outcome())
+        done: Future[Outcome] = Future()
+        done.set_result(stored)
+        return Trial(done, classifier)
+
+    def _check_stored_verdicts(self, target: Target) -> None:
+        """Before a new run builds on replayed ones, repeat the latest of those. Raises StaleCache."""
+        if not self.budget.allows(_ROOM_FOR_CHECKS):
+            return
+        for stored, run_again in self._spot_checks.due():
+            if contradicts(outcome := run_again(), stored) and outcome.kind is not Kind.HANG:
+                self._cache.forget_earlier_starts(target.scope)
+                self._spot_checks = SpotChecks()
+                raise StaleCache
 
     def first_run_passed(self, target: Target, now: bool) -> bool:
         """Whether the original passed before it failed, at the first start in this folder.

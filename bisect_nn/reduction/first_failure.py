@@ -32,7 +32,8 @@ def find_target(session: Session, forms: Iterable[tuple[int, Candidate]]) -> Tar
         ) from None
     outcome = require_verdict(checked.outcome)
     if outcome.status is Status.PASS:
-        hint = "" if runner.config.compares else " If its numbers are wrong, add --compare."
+        hint = "".join(f" {doubt}" for doubt in runner.toolchain.doubts_about_a_pass(outcome.observation))
+        hint += "" if runner.config.compares else " If its numbers are wrong, add --compare."
         hint += "" if runner.config.repeat else " A failure that comes only now and then may need --repeat."
         raise NoFailureError(
             f"the model does not fail: it passed {counted(rounds.runs, 'run')} of {runner.toolchain.name}.{hint}"
@@ -50,7 +51,9 @@ def find_target(session: Session, forms: Iterable[tuple[int, Candidate]]) -> Tar
         with contextlib.suppress(BudgetSpent):
             checked = with_control(runner, checked, session.run_afresh)
     original = Failing(checked.model, checked.outcome)
-    target = Target(original, checked.classifier, scope, checked.control_seconds)
+    target = Target(
+        original, replace(checked.classifier, is_known_to_run=True), scope, checked.control_seconds
+    )
     # A model that has passed before it failed is flaky, so one pass of a candidate proves little.
     return replace(target, repeats=2) if session.first_run_passed(target, rounds.current > 0) else target
 

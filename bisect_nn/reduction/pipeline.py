@@ -21,6 +21,7 @@ from bisect_nn.oracle.budget import Budget
 from bisect_nn.oracle.oracle import Oracle
 from bisect_nn.oracle.session import Session
 from bisect_nn.oracle.shrinker import Shrinker
+from bisect_nn.oracle.spot_checks import StaleCache
 from bisect_nn.oracle.target import Failing, Target
 from bisect_nn.reduction.first_failure import find_target
 from bisect_nn.reduction.multiple_failures import reduce_other_causes
@@ -59,22 +60,35 @@ def reduce_model(
         ]
         reducer = CauseReducer(plan, folder, Redactor(folders, runner.config.devices))
 
-        shrinker = Shrinker(Oracle(session, _first_target(session, opened, folder)))
-        repro, result = reducer.reduce(shrinker)
-        further = reduce_other_causes(shrinker, repro, reducer) if plan.all else []
-        reducer.discard_after(1 + len(further))
-        others = _write_other_failures(shrinker.others, further, folder)
-        result = replace(result, bytes_before=opened.size, further=further, other_failures=others)
-        for name in (private.PARTIAL, private.WORKAROUND):
-            folder.remove(name)
-        if plan.workaround:  # Its runs are full-size, so it comes when all else is written.
-            try:
-                found = find_workaround(shrinker.oracle, repro, opened.bare, folder)
-            except KeyboardInterrupt:
-                raise Interrupted(result.bundle, result.nodes_after, result) from None
-            result = replace(result, workaround=found)
-        session.mark_finished(shrinker.oracle.target)
+        target = _first_target(session, opened, folder)
+        try:
+            result = _reduce_target(Oracle(session, target), opened, reducer, plan, folder)
+        except StaleCache:
+            progress.note("a stored verdict no longer holds, so the toolchain has changed; starting afresh")
+            result = _reduce_target(Oracle(session, target), opened, reducer, plan, folder)
+        session.mark_finished(target)
         return replace(result, notes=list(progress.notes), runs=budget.runs, seconds=budget.elapsed)
+
+
+def _reduce_target(
+    oracle: Oracle, opened: Opened, reducer: CauseReducer, plan: Plan, folder: OutputFolder
+) -> Reduction:
+    shrinker = Shrinker(oracle)
+    repro, result = reducer.reduce(shrinker)
+    further = reduce_other_causes(shrinker, repro, reducer) if plan.all else []
+    reducer.discard_after(1 + len(further))
+    others = _write_other_failures(shrinker.others, further, folder)
+    result = replace(result, bytes_before=opened.size, further=further, other_failures=others)
+    for name in (private.PARTIAL, private.WORKAROUND):
+        folder.remove(name)
+    if not plan.workaround:
+        return result
+    # Its runs are full-size, so it comes when all else is written.
+    try:
+        with oracle.session.distrusting_passes():
+            return replace(result, workaround=find_workaround(oracle, repro, opened.bare, folder))
+    except KeyboardInterrupt:
+        raise Interrupted(result.bundle, result.nodes_after, result) from None
 
 
 def _refuse_to_overwrite(output: Path, given: Iterable[object]) -> None:

@@ -131,7 +131,7 @@ class _Regression:
                 if model.problem or state.problem:
                     fault = Blocker.INPUT if model.problem else state.fault
                     done[key] = (RunRecord.none(model.problem or state.problem, fault, state.version),)
-                elif earlier := self._store.resumed(key, state.stamp):
+                elif state.is_identified and (earlier := self._store.resumed(key, state.stamp)):
                     done[key], resumed = earlier, resumed + 1
                 else:
                     before = self._before(model, toolchain.name)

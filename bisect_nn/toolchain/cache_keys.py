@@ -72,7 +72,12 @@ def _settings(config: Config, **instead: object) -> str:
 
 
 def _later_settings(config: Config) -> dict[str, object]:
-    return {"repeat": config.inferences} if config.inferences > 1 else {}
+    settings = {
+        "repeat": config.inferences > 1 and config.inferences,
+        "cache_key": config.cache_key,
+        "ignore_child_deaths": config.ignore_child_deaths,
+    }
+    return {name: value for name, value in settings.items() if value}
 
 
 def _record(title: str, **values: object) -> str:

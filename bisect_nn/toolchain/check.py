@@ -58,7 +58,8 @@ def with_control(runner: Runner, checked: Checked, run: RunOnce) -> Checked:
     """Raise if a trivial model fails in the same way. Otherwise read the failure again without that model's noise."""
     if checked.outcome.status is not Status.FAIL or not runner.toolchain.has_setup:
         return checked
-    classifier = checked.classifier
+    # If the trivial model does not fail in the same way, the toolchain runs, whatever program it misses.
+    classifier = replace(checked.classifier, is_known_to_run=True)
     trivial, control = control_run(
         checked.model,
         checked.outcome,

@@ -50,6 +50,8 @@ class Config:
     base: str = field(default_factory=os.getcwd)
     """The folder that relative paths are relative to."""
     repeat: int | None = None
+    cache_key: str | None = None
+    ignore_child_deaths: bool = False
 
     def __post_init__(self) -> None:
         if self.cmd is not None:
@@ -126,6 +128,8 @@ class ToolchainOptions(TypedDict, total=False):
     timeout: float | str | None
     memory: int | str | None
     repeat: int | None
+    cache_key: str | None
+    ignore_child_deaths: bool
 
 
 def make_config(backend: PathLike | Predicate | None, given: Mapping[str, Any]) -> Config:

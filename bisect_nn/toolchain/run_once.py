@@ -38,10 +38,15 @@ def run_once(
     with Workspace() as workspace, Runner.open(config, notify=notify) as runner:
         opened = open_model(model, workspace, spec, notify)
         require_sdk(runner)
-        forms = (form for _ in range(passes) for form in opened.first_forms(runner.toolchain.static_shapes))
+        forms = (form for _ in range(passes) for form in opened.candidates(runner.toolchain.static_shapes))
         checked = check_model(runner, forms, control=control)
     for other in checked.unmatched:
         notify(f"sample {other.sample + 1} fails, but its log does not have what --match asks for")
     if checked.fails_as_asked and opened.sample_count > 1:
         notify(f"sample {checked.sample + 1} of {opened.sample_count} is the first that fails")
+    if checked.fails_as_asked and opened.pins_shapes and checked.model.proto is opened.bare.proto:
+        notify("this is the model as the file has it, with its dynamic shapes")
+    if checked.outcome.status is Status.PASS:
+        for doubt in runner.toolchain.doubts_about_a_pass(checked.outcome.observation):
+            notify(doubt)
     return require_verdict(checked.outcome)

@@ -46,7 +46,7 @@ class Runner:
 
     def classifier(self, candidate: Candidate | None = None) -> Classifier:
         """The classifier for runs of this model."""
-        classifier = Classifier(self.toolchain.rules, match=self.config.match)
+        classifier = self.toolchain.classifier
         if candidate is None:
             return classifier
         return replace(classifier, names=candidate.maskable_names, words=vocabulary_of(candidate))

@@ -47,12 +47,12 @@ class CheckedToolchain:
         except NnbisectError as error:
             self.health = _broken(error)
             return
-        fingerprint = runner.toolchain.fingerprint()
+        fingerprint, key = runner.toolchain.fingerprint(), runner.config.cache_key
+        reports = runner.toolchain.reports_version
         # A plain command states no version, so its files stand for one.
-        version = (
-            outcome.observation.version if runner.toolchain.reports_version else f"build {fingerprint[:8]}"
-        )
-        self.health = ToolchainHealth(version, nightly_stamp(fingerprint, version, runner.config))
+        version = outcome.observation.version if reports else key or f"build {fingerprint[:8]}"
+        stamp = nightly_stamp(fingerprint, version, runner.config)
+        self.health = ToolchainHealth(version, stamp, is_identified=bool(key or (reports and version)))
         self._noise = outcome.observation, runner.classifier(trivial).vocabulary
 
     def run(self, runner: Runner, candidate: Candidate, classifier: Classifier) -> Outcome:

@@ -23,6 +23,8 @@ class ToolchainHealth:
     """A hash that changes with the toolchain and its settings."""
     problem: str = ""
     fault: Blocker | None = None
+    is_identified: bool = False
+    """True if it states its version or has a cache key. An upgrade of any other may leave the stamp as it was."""
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,11 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from bisect_nn.failure import Observation, Rule
+from bisect_nn.failure import Classifier, Observation, Rule
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.toolchain.config import Config
 from bisect_nn.toolchain.container.image import Container
@@ -69,6 +69,21 @@ class Toolchain(ABC):
         (rtol, atol), config = TOLERANCES[self.precision], self.config
         return rtol if config.rtol is None else config.rtol, atol if config.atol is None else config.atol
 
+    @property
+    def classifier(self) -> Classifier:
+        """It knows the toolchain's rules and the user's settings, and nothing of any model."""
+        config = self.config
+        return Classifier(
+            self.rules,
+            match=config.match,
+            ignores_child_deaths=config.ignore_child_deaths,
+            is_known_to_run=config.cmd is None or config.compares or bool(config.expect_file),
+        )
+
+    def doubts_about_a_pass(self, passing: Observation) -> Iterator[str]:
+        """Why a failure may have gone unseen in this run, in sentences for the user."""
+        yield from ()
+
     @abstractmethod
     def open_slots(self, jobs: int) -> Sequence[Slot]:
         """One for each device, or else up to `jobs`. The caller closes them."""
@@ -95,4 +110,5 @@ class Toolchain(ABC):
             memory=config.memory,
             base=config.base,
             repeat=config.repeat,
+            cache_key=config.cache_key,
         )

@@ -2,18 +2,21 @@
 
 import os
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from bisect_nn.errors import InputError
-from bisect_nn.failure import events
+from bisect_nn.failure import Observation, events, rules
 from bisect_nn.failure.events import Event
+from bisect_nn.failure.masking import plain
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.ir.values import flatten, write_npz
 from bisect_nn.text.progress import Notify, ignore
 from bisect_nn.toolchain.config import Config
 from bisect_nn.toolchain.files import INPUT_LIST, INPUTS, MODEL, PLACEHOLDER, PLACEHOLDERS
+from bisect_nn.toolchain.kinds.artifact import Artifact
 from bisect_nn.toolchain.kinds.fingerprint import Reach, digest, stamp
 from bisect_nn.toolchain.kinds.packing import Packed, ScriptWriter
 from bisect_nn.toolchain.kinds.sandboxed import SandboxedToolchain
@@ -22,6 +25,7 @@ from bisect_nn.toolchain.registry.options import anchored, split_words
 _TOKEN = re.compile(r"[^\s=,;:'\"<>|&()]+")
 _SHELL_WORDS = ("|", "||", "&&", ";", ">", ">>", "<", "2>&1", "2>", "&>")
 _REPEAT = "{repeat}"
+_PIPE = re.compile(r"^[^#\n]*(?<!\|)\|&?\s*[\w/$\"][^)\n]*$", re.MULTILINE)
 
 
 class CommandToolchain(SandboxedToolchain):
@@ -46,6 +50,7 @@ class CommandToolchain(SandboxedToolchain):
             )
         if config.compares and "outputs" not in self.used:
             raise InputError("--compare needs {outputs} in --cmd: the .npz file that your program writes.")
+        self._artifact = Artifact(config.expect_file) if config.expect_file else None
         self.assignments: dict[str, str] = {}
         per_run = []
         while len(words) > 1 and re.match(r"[A-Za-z_]\w*=", words[0]):
@@ -63,6 +68,7 @@ class CommandToolchain(SandboxedToolchain):
             firsts |= {name for first in firsts for name in (f"{first}.py", first.partition(".")[0])}
         ours = {".", "..", ".tmp", "raw", f"{MODEL}.data", *PLACEHOLDERS.values()}
         self.links = sorted(name for name in firsts - ours if os.path.exists(config.path(name)))
+        self.folders = self._product_folders(tokens)
         self._reach = Reach({**os.environ, **self.variables()})
         written = (PLACEHOLDER.sub("", word) for word in (*self.words, *self.assignments.values()))
         self._reach.add_command([word for word in written if not self._is_artifact(word)], Path(config.base))
@@ -73,13 +79,30 @@ class CommandToolchain(SandboxedToolchain):
 
         A copy from an earlier run by hand must not pass for this run's.
         """
-        pattern = Path(self.config.expect_file or ".").parts
-        parts = Path(word.rpartition("=")[2]).parts
-        return bool(pattern and parts) and Path(parts[0]).match(pattern[0]) and len(parts) <= len(pattern)
+        return self._artifact is not None and self._artifact.is_named_by(word.rpartition("=")[2])
+
+    def _product_folders(self, tokens: Iterable[str]) -> list[str]:
+        """The user's folders in which the artifact is made. Scratch gets an empty one of each name."""
+        named = [*filter(self._is_artifact, tokens), *([self._artifact.root] if self._artifact else [])]
+        paths = (Path(os.path.normpath(word)) for word in named if not os.path.isabs(word))
+        folders = {folder for path in paths for folder in (path, *path.parents) if folder.parts}
+        return sorted(
+            str(folder)
+            for folder in folders
+            if folder.parts[0] not in ("..", *self.links) and os.path.isdir(self.config.path(str(folder)))
+        )
 
     def _anchored(self, word: str) -> str:
         if self._is_artifact(word) or PLACEHOLDER.search(word):
             return word
+        value = word.rpartition("=")[2]
+        if (
+            self._artifact
+            and self._artifact.is_anywhere
+            and ".." not in value
+            and os.path.isdir(self.config.path(value))
+        ):
+            return word  # The artifact may be made in it, and is found through the link in scratch.
         # Inside a longer word, a link in scratch cannot stand for the parent folder.
         whole = anchored(word, self.config)
         return (
@@ -97,6 +120,8 @@ class CommandToolchain(SandboxedToolchain):
             write_input_list(candidate, folder)
         for name in self.links:
             (folder / name).symlink_to(self.config.path(name))
+        for name in self.folders:
+            (folder / name).mkdir(parents=True, exist_ok=True)
 
     def argv(self, folder: Path) -> list[str]:
         return [
@@ -119,6 +144,16 @@ class CommandToolchain(SandboxedToolchain):
             seen.append(events.Inferences())
         return [*seen, events.Completed()] if status == 0 else seen
 
+    def doubts_about_a_pass(self, passing: Observation) -> Iterator[str]:
+        if missing := re.search(rules.MISSING_PROGRAM, plain(passing.log), re.MULTILINE):
+            yield f"Its log says that a program is missing: {missing[0]}."
+        texts = [" ".join(self.words), *self._reach.shell_scripts]
+        if any(_PIPE.search(text) and "pipefail" not in text for text in texts):
+            yield (
+                "The command has a pipe, which hides the status of every program in it but the last. "
+                "Run it with bash and `set -o pipefail`, or give --expect-file."
+            )
+
     def pack(self, bundle: Path, script: ScriptWriter) -> Packed:
         program = script.program(self.words[0])
         for name in self.links:
@@ -126,7 +161,13 @@ class CommandToolchain(SandboxedToolchain):
         if self.config.compares:
             script.python()  # The script compares the outputs with it.
         command = " ".join([program, *map(script.word, self.words[1:])])
-        return Packed(command, self.variables(), typed=[command], typed_variables=list(self.assignments))
+        return Packed(
+            command,
+            self.variables(),
+            typed=[command, *self.folders],
+            typed_variables=list(self.assignments),
+            folders=self.folders,
+        )
 
     def fingerprint(self) -> str:
         """Files that the first run changed are the program's logs or products, so they are left out."""

@@ -34,6 +34,8 @@ class Reach:
         self._env = env
         self.files: set[Path] = set()
         self.variables: set[str] = set()
+        self.shell_scripts: list[str] = []
+        """The text of each."""
         self._commands: set[str] = set()
         self._unread: list[Path] = []
         for folder in self._listed("LD_LIBRARY_PATH"):
@@ -52,6 +54,8 @@ class Reach:
             self._add_imported(text, folder)
             if script.suffix == ".py" or "python" in shebang:
                 text = " ".join([shebang, *_STRING.findall(text)])  # Python names a file only in a string.
+            elif script.suffix == ".sh" or re.search(r"sh\b", shebang):
+                self.shell_scripts.append(text)
             self._add_named(text, folder)
 
     def add_command(self, words: Sequence[str], folder: Path) -> None:

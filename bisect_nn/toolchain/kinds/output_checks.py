@@ -1,7 +1,5 @@
-"""Check what a run that ended well left behind: its artifact and its outputs."""
+"""Check the outputs that a run left behind against the reference's outputs."""
 
-import glob
-import os
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,22 +8,11 @@ import numpy as np
 
 from bisect_nn.failure import Kind
 from bisect_nn.failure.compare import compare, result_files, worst_of
-from bisect_nn.failure.events import Event, NullBuild, OutputMismatch, OutputsDropped, Uncompared
+from bisect_nn.failure.events import Event, OutputMismatch, OutputsDropped, Uncompared
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.ir.values import Array, Value
 from bisect_nn.toolchain.files import OUTPUTS
 from bisect_nn.toolchain.kinds.rounded_outputs import rounded_outputs
-
-_CLOCK_SLACK = 0.02
-
-
-def artifact_events(pattern: str, folder: Path, started: float) -> list[Event]:
-    """An empty file is no artifact, and nor is one that was there before the run."""
-    within = os.path.join(glob.escape(str(folder)), pattern.replace("{workdir}", "."))
-    for path in map(Path, glob.iglob(within, recursive=True)):
-        if path.exists() and path.stat().st_size and path.stat().st_ctime >= started - _CLOCK_SLACK:
-            return []
-    return [NullBuild(f"no file matches {pattern}")]
 
 
 def comparison_events(

@@ -45,3 +45,5 @@ class Packed:
     """The places of those of `files` that are the user's own data."""
     withheld: Sequence[str] = ()
     """The places of files that the command may need, and that the bundle does not have."""
+    folders: Sequence[str] = ()
+    """The folders that the command expects to find in its working folder, empty."""

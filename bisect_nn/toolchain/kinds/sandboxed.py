@@ -6,14 +6,14 @@ import os
 import shutil
 import subprocess
 import threading
-import time
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from bisect_nn.errors import ToolchainError
-from bisect_nn.failure import Classifier, Observation, RuleKind, events, rules
+from bisect_nn.failure import Observation, RuleKind, events, rules
 from bisect_nn.failure.events import Event
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.sandbox import Command, Ending, Finished, Sandbox
@@ -23,6 +23,7 @@ from bisect_nn.toolchain.config import Config
 from bisect_nn.toolchain.container.image import Container
 from bisect_nn.toolchain.debugger.gdb import debugged, gdb
 from bisect_nn.toolchain.kinds import output_checks
+from bisect_nn.toolchain.kinds.artifact import Artifact
 from bisect_nn.toolchain.kinds.base import Cancelled, Slot, Toolchain
 from bisect_nn.toolchain.kinds.repeats import repeated
 
@@ -98,7 +99,7 @@ class _SandboxSlot:
             lambda left: self._start(candidate, left, timeout, debug, cancel),
             config.inferences if candidate else 1,
             timeout,
-            Classifier(self._toolchain.rules, match=config.match),
+            replace(self._toolchain.classifier, is_known_to_run=True),
         )
 
     def _start(
@@ -114,7 +115,8 @@ class _SandboxSlot:
         with sandbox.scratch() as folder:
             toolchain.write_files(candidate, folder, left)
             command = self._command(folder, left)
-            started = time.time()
+            artifact = Artifact(config.expect_file) if config.expect_file else None
+            before = artifact.files(folder) if artifact else set()
             finished = sandbox.run(debugged(command) if debug else command, cancel)
             if finished.ending is Ending.CANCELLED:
                 raise Cancelled
@@ -127,8 +129,8 @@ class _SandboxSlot:
             ]
             seen += self._container.events(finished) if self._container else []
             if candidate and finished.status == 0 and finished.ending is Ending.EXITED:
-                if config.expect_file:
-                    seen += output_checks.artifact_events(config.expect_file, folder, started)
+                if artifact and artifact.files(folder) <= before:
+                    seen.append(events.NullBuild(f"no file matches {config.expect_file}"))
                 if config.compares:
                     seen += output_checks.comparison_events(candidate, folder, seen, *toolchain.tolerances)
             return Observation(finished.status, finished.log, finished.seconds, seen)
