@@ -8,7 +8,7 @@ import numpy as np
 from bisect_nn.bundle.repro import Repro
 from bisect_nn.failure import events
 from bisect_nn.failure.rates import passes_needed
-from bisect_nn.failure.redact import SECRET_VARIABLE
+from bisect_nn.failure.redact import is_secret_name
 from bisect_nn.toolchain.files import EXPECTED, OUTPUTS
 from bisect_nn.toolchain.kinds import Toolchain
 from bisect_nn.toolchain.kinds.handouts import Handouts
@@ -21,9 +21,7 @@ def script_name(handouts: Handouts) -> str:
 
 def script_text(handouts: Handouts, repro: Repro, toolchain: Toolchain) -> str:
     """The driver's lines, and then its inference, as often as the failure needs."""
-    variables = {
-        name: value for name, value in toolchain.environment.items() if not SECRET_VARIABLE.search(name)
-    }
+    variables = {name: value for name, value in toolchain.environment.items() if not is_secret_name(name)}
     if handouts.shell:
         exports = (f"export {shlex.quote(f'{name}={value}')}" for name, value in variables.items())
         return _text(["#!/bin/sh", "set -e", *exports, *handouts.lines])

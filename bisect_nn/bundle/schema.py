@@ -83,7 +83,7 @@ class VendorFacts:
 
 @dataclass(frozen=True)
 class Report:
-    """The content of report.json, all of which is safe to post."""
+    """The content of report.json."""
 
     nnbisect: str
     failure: FailureFacts
@@ -103,3 +103,9 @@ class Report:
     explanation: Explanation
     format: int = FORMAT
     for_vendor: VendorFacts = field(default_factory=VendorFacts)
+    shows_command: bool = False
+    """True if the bundle has the user's own command or options, with paths and secrets taken out."""
+    safe_to_post: bool = True
+    why_not_safe: Sequence[str] = ()
+    next_steps: Sequence[str] = ()
+    """What makes the bundle safe to post."""

@@ -10,7 +10,7 @@ from bisect_nn.bundle.script_needs import Needs
 from bisect_nn.failure import Kind, Outcome, RuleKind, events, rules
 from bisect_nn.failure.masking import plain
 from bisect_nn.failure.rates import passes_needed
-from bisect_nn.failure.redact import SECRET_VARIABLE
+from bisect_nn.failure.redact import is_secret_name
 from bisect_nn.toolchain.kinds import Toolchain
 from bisect_nn.toolchain.kinds.artifact import Artifact
 from bisect_nn.toolchain.kinds.packing import Packed
@@ -25,7 +25,7 @@ class Script:
         self._packed, self._needs, self._rules = packed, needs, toolchain.rules
         self._artifact = Artifact(pattern) if (pattern := toolchain.config.expect_file) else None
         self._product = needs.word(self._artifact.root) if self._artifact else ""
-        secrets = list(filter(SECRET_VARIABLE.search, packed.variables))
+        secrets = list(filter(is_secret_name, packed.variables))
         for name in secrets:
             needs.need_secret(name)
         self._exports = {

@@ -3,16 +3,16 @@
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from bisect_nn.failure.redact import Redactor, is_system_path
+from bisect_nn.failure.redact.paths import is_file_name, path_spans_in_word
 from bisect_nn.toolchain.files import PLACEHOLDER, PLACEHOLDERS
 
 _PYTHON = "NNBISECT_PYTHON"
-_INNER_PATH = re.compile(r"(?<![\w./}$])/[^\s=,;:'\"<>|&()]+")
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,9 @@ class Needs:
     It implements the `ScriptWriter` that toolchains pack with.
     """
 
-    def __init__(self, included: Mapping[Path, str], redact: Redactor) -> None:
-        self._included, self._redact = included, redact
+    def __init__(self, included: Mapping[Path, str], redact: Redactor, names: Collection[str]) -> None:
+        """`names` are those of the model, some of which look like paths."""
+        self._included, self._redact, self._names = included, redact, names
         self._needs: dict[str, Need] = {}
 
     def __iter__(self) -> Iterator[Need]:
@@ -95,39 +96,38 @@ class Needs:
             number = sum(need.variable.startswith("NNBISECT_FILE") for need in self._needs.values()) + 1
             name = os.path.basename(path)
             # A folder's name is often the project's.
-            meaning = "a folder that the command names" if os.path.isdir(path) else f"the file {name}"
+            is_file = os.path.isfile(path)
+            meaning = f"the file {self._redact(name)}" if is_file else "a folder that the command names"
             packed = self._included.get(Path(path), "")
-            on_path = [] if os.path.isdir(path) else [name]
+            on_path = [name] if is_file and self._redact(name) == name else []
             self._needs[path] = Need(f"NNBISECT_FILE{number}", meaning, packed, on_path)
         return self._needs[path]
 
     def _pieces(self, word: str) -> list[tuple[bool, str]]:
         """Split a word into pieces. Each is (True, a variable's name) or (False, literal text)."""
-        pieces = []
-        for variable, text in self._with_paths(word):
-            done = 0
-            for found, what in () if variable else self._redact.private_words(text):
-                number = sum(need.variable.startswith("NNBISECT_WORD") for need in self._needs.values()) + 1
-                need = Need(f"NNBISECT_WORD{number}", f"the {what} that the command names")
-                need = self._needs.setdefault(f"word {found[0]}", need)
-                pieces += [(False, text[done : found.start()]), (True, need.variable)]
-                done = found.end()
-            pieces.append((variable, text[done:]))
-        return pieces
-
-    def _with_paths(self, word: str) -> list[tuple[bool, str]]:
-        flag, equals, value = word.partition("=") if word.startswith("-") else ("", "", word)
-        if value.startswith("/") and os.path.exists(value) and not is_system_path(value):
-            return [(False, flag + equals), (True, self._need_file(value).variable)]
+        secrets = list(self._redact.private_words(word))
+        paths = [
+            (start, start + len(private), "")
+            for start, end in path_spans_in_word(word)
+            if (private := self._private_part(word[start:end]))
+        ]
         pieces, done = [], 0
-        for found in _INNER_PATH.finditer(word):
-            existing = next(
-                path for path in (Path(found[0]), *Path(found[0]).parents) if os.path.exists(path)
-            )
-            if len(existing.parts) > 1 + (existing == Path("/tmp")) and not is_system_path(found[0]):
-                pieces += [
-                    (False, word[done : found.start()]),
-                    (True, self._need_file(str(existing)).variable),
-                ]
-                done = found.start() + len(str(existing))
+        for start, end, what in sorted([*paths, *secrets], key=lambda span: (span[0], -span[1])):
+            if start >= done:
+                need = self._need_word(word[start:end], what) if what else self._need_file(word[start:end])
+                pieces += [(False, word[done:start]), (True, need.variable)]
+                done = end
         return [*pieces, (False, word[done:])]
+
+    def _need_word(self, word: str, what: str) -> Need:
+        number = sum(need.variable.startswith("NNBISECT_WORD") for need in self._needs.values()) + 1
+        need = Need(f"NNBISECT_WORD{number}", f"the {what} that the command names")
+        return self._needs.setdefault(f"word {word}", need)
+
+    def _private_part(self, path: str) -> str:
+        """All of a path, or the folder of a file that does not exist yet. Empty if it says nothing of the user."""
+        if is_system_path(path) or path in self._names:
+            return ""
+        path = re.sub(r"/[^/]*[*?{].*", "", path)
+        private = os.path.dirname(path) if is_file_name(path) and not os.path.exists(path) else path
+        return "" if private.rstrip("/") in ("", "/tmp") else private

@@ -8,10 +8,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from bisect_nn.bundle.audit import audit
 from bisect_nn.bundle.facts import make_report
 from bisect_nn.bundle.folder import OutputFolder
 from bisect_nn.bundle.for_vendor import add_for_vendor
 from bisect_nn.bundle.leaked_names import mentioned
+from bisect_nn.bundle.posting import objections
 from bisect_nn.bundle.report.drawing import draw
 from bisect_nn.bundle.report.excerpt import excerpt
 from bisect_nn.bundle.report.render import render
@@ -58,7 +60,7 @@ def _fill(bundle: Path, repro: Repro, oracle: Oracle, redact: Redactor, include:
     run_files = sorted(path.name for path in bundle.iterdir())
 
     included = {path: f"include/{path.name}" for path in include}
-    needs = Needs(included, redact)
+    needs = Needs(included, redact, repro.original.names())
     packed = toolchain.pack(bundle, needs)
     script = packed and Script(packed, needs, toolchain)
     _copy(packed.files if packed else {}, bundle)
@@ -80,13 +82,37 @@ def _fill(bundle: Path, repro: Repro, oracle: Oracle, redact: Redactor, include:
         write_npz(model.expected_outputs(), bundle / EXPECTED)
         _copy({Path(compare.__file__): "compare.py"}, bundle)
     for_vendor = add_for_vendor(bundle, repro, oracle, redact)
-    report = replace(report, for_vendor=for_vendor, runs=budget.runs)
-    log = redact(repro.outcome.observation.log)
-    page = {"report": report, "words": wording(report), "log": log, "scripted": script is not None}
-    page["excerpt"] = excerpt(log, report.failure.evidence)
-    page["plain_script"] = (
-        (bundle / for_vendor.script).read_text("utf-8").splitlines() if for_vendor.script else []
+    report = replace(
+        report, for_vendor=for_vendor, runs=budget.runs, shows_command=bool(script and any(script.typed))
     )
+    if script:
+        (bundle / "repro.sh").write_text(script.text(run_files, repro, report.judging), "utf-8", "replace")
+        (bundle / "repro.sh").chmod(0o755)
+    log = redact(repro.outcome.observation.log)
+    _write_reports(bundle, report, repro, log)
+    findings = audit(bundle, repro, redact, kept)
+    against = list(objections(repro, findings))
+    report = replace(
+        report,
+        kept=[*kept, *map(str, findings)],
+        safe_to_post=not against,
+        why_not_safe=[reason for reason, _ in against],
+        next_steps=[step for _, step in against],
+    )
+    _write_reports(bundle, report, repro, log)
+    return report
+
+
+def _write_reports(bundle: Path, report: Report, repro: Repro, log: str) -> None:
+    model, plain_script = repro.model, report.for_vendor.script
+    page = {
+        "report": report,
+        "words": wording(report),
+        "log": log,
+        "scripted": (bundle / "repro.sh").exists(),
+    }
+    page["excerpt"] = excerpt(log, report.failure.evidence)
+    page["plain_script"] = (bundle / plain_script).read_text("utf-8").splitlines() if plain_script else []
     # In a minimal model, the search has tried to do without each node. One that stopped early blames none.
     page["drawing"] = draw(model, model.index.units if repro.minimal else ())
     texts = {
@@ -94,13 +120,8 @@ def _fill(bundle: Path, repro: Repro, oracle: Oracle, redact: Redactor, include:
         REPORT: json.dumps(dataclasses.asdict(report), indent=1) + "\n",
         **{name: render(name, **page) for name in ("report.md", "report.html", "graph.svg")},
     }
-    if script:
-        texts["repro.sh"] = script.text(run_files, repro, report.judging)
     for file, text in texts.items():
         (bundle / file).write_text(text, encoding="utf-8", errors="replace")
-    if script:
-        (bundle / "repro.sh").chmod(0o755)
-    return report
 
 
 def _copy(places: Mapping[Path, str], bundle: Path) -> None:

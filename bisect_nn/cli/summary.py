@@ -37,7 +37,12 @@ def _rows(result: Reduction) -> Iterator[tuple[str, str]]:
     ]
     yield from _listed("Also met", others)
     yield from _listed("Kept", list(result.kept) or ["none of your weights, input values or names"])
+    if result.shows_command:
+        yield "", "your command or options are shown, without folders and secrets"
     yield "Bundle", f"{result.bundle}/ and {result.archive}"
+    if not result.safe_to_post:
+        yield from _listed("", ["NOT safe to post", *result.why_not_safe])
+        yield from _listed("Next", list(result.next_steps))
     if result.workaround:
         yield from _listed("Workaround", list(_workaround(result.workaround)))
 

@@ -12,7 +12,7 @@ from bisect_nn.failure import Classifier, Kind, Observation, Outcome, Status, ev
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.oracle.budget import Budget, BudgetSpent
 from bisect_nn.oracle.cache import RunCache
-from bisect_nn.oracle.spot_checks import SpotChecks, StaleCache, contradicts
+from bisect_nn.oracle.spot_checks import SpotChecks, StaleCache
 from bisect_nn.oracle.target import Target
 from bisect_nn.text.progress import Progress
 from bisect_nn.toolchain.config import Config
@@ -21,7 +21,8 @@ from bisect_nn.toolchain.runner import Runner
 _Key = tuple[str, str, str]
 """A scope, a candidate's digest and a label."""
 # With fewer runs left than this, checks would keep a search that resumes in small steps from getting on.
-_ROOM_FOR_CHECKS = 5
+_ROOM_FOR_CHECKS = 6
+_FIRST_TRY = "0"
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,12 @@ class Session:
                 return submit()
             # A flaky failure contradicts itself, and a hang is dear to repeat.
             is_steady = max(target.repeats, self.passes_needed(target.original.model)) == 1
-            if is_steady and stored.kind is not Kind.HANG and not self._distrusts_passes:
+            if (
+                is_steady
+                and label == _FIRST_TRY
+                and stored.kind is not Kind.HANG
+                and not self._distrusts_passes
+            ):
                 self._spot_checks.offer(stored.status, lambda: submit().outcome())
         done: Future[Outcome] = Future()
         done.set_result(stored)
@@ -134,11 +140,9 @@ class Session:
         """Before a new run builds on replayed ones, repeat the latest of those. Raises StaleCache."""
         if not self.budget.allows(_ROOM_FOR_CHECKS):
             return
-        for stored, run_again in self._spot_checks.due():
-            if contradicts(outcome := run_again(), stored) and outcome.kind is not Kind.HANG:
-                self._cache.forget_earlier_starts(target.scope)
-                self._spot_checks = SpotChecks()
-                raise StaleCache
+        if self._spot_checks.show_a_change():
+            self._cache.forget_earlier_starts(target.scope)
+            raise StaleCache
 
     def first_run_passed(self, target: Target, now: bool) -> bool:
         """Whether the original passed before it failed, at the first start in this folder.

@@ -105,6 +105,8 @@ class Minimizer:
             kept=scrubber.declaration(),
             warnings=[*self._backtraces.warnings, *self._cautions(traced), *doubts],
             stopped_early=bool(stops),
+            keeps_values=self._plan.keep_weights or scrubber.kept_values > 0,
+            unscrubbed_by=scrubber.flags_given,
         )
 
     def _apply(self, passes: Sequence[Pass]) -> bool:

@@ -12,7 +12,6 @@ from onnx import ModelProto
 from bisect_nn.bundle import private
 from bisect_nn.bundle.folder import OutputFolder
 from bisect_nn.errors import InputError
-from bisect_nn.failure.redact import Redactor
 from bisect_nn.graph.candidate import Validity
 from bisect_nn.graph.reference.workspace import Workspace
 from bisect_nn.inputs import InputSpec, Opened, open_model
@@ -31,6 +30,7 @@ from bisect_nn.reduction.single_failure import CauseReducer
 from bisect_nn.repair.workaround import find_workaround
 from bisect_nn.text.progress import Progress
 from bisect_nn.toolchain.config import Config
+from bisect_nn.toolchain.privacy import redactor_for
 from bisect_nn.toolchain.runner import Runner
 from bisect_nn.toolchain.setup_checks import require_sdk
 
@@ -58,7 +58,7 @@ def reduce_model(
             tempfile.gettempdir(),
             source.parent if source else output,
         ]
-        reducer = CauseReducer(plan, folder, Redactor(folders, runner.config.devices))
+        reducer = CauseReducer(plan, folder, redactor_for(runner.config, folders))
 
         target = _first_target(session, opened, folder)
         try:

@@ -64,6 +64,14 @@ class Reduction:
     """The innermost cause of the bundle's failure, in the toolchain's own words. Empty if it gave none."""
     original_failure: str = ""
     """How the original fails, if that differs from `failure` in more than names and numbers."""
+    shows_command: bool = False
+    """True if the bundle has the user's own command or options, with paths and secrets taken out."""
+    architecture_shown: float = 0.0
+    """The share of the original's nodes that the bundle has."""
+    safe_to_post: bool = True
+    why_not_safe: Sequence[str] = ()
+    next_steps: Sequence[str] = ()
+    """What makes the bundle safe to post."""
 
     @property
     def model(self) -> Path:

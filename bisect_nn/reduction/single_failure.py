@@ -103,6 +103,11 @@ class CauseReducer:
             seconds=budget.elapsed,
             reason=repro.outcome.reason,
             original_failure=_with_reason(original.outcome) if differs else "",
+            shows_command=report.shows_command,
+            architecture_shown=round(repro.model.node_count / repro.original.node_count, 4),
+            safe_to_post=report.safe_to_post,
+            why_not_safe=report.why_not_safe,
+            next_steps=report.next_steps,
         )
 
 

@@ -56,7 +56,8 @@ def test_a_half_finished_run_cache_saves_the_runs_that_it_saved_the_release(user
     cache = shutil.copy(RELEASED / "cache.sqlite", user.folder / "half")
     result = user.reduce_portably()
     assert [culprit["op_type"] for culprit in result["culprits"]] == ["Sign"]
-    assert result["runs"] <= runs["resumed"] < runs["afresh"]
+    # One stored pass and one stored failure are checked afresh, which the release did not do.
+    assert result["runs"] <= runs["resumed"] + 2 < runs["afresh"]
     assert sqlite3.connect(cache).execute("SELECT COUNT(DISTINCT scope) FROM runs").fetchone() == (1,)
 
 

@@ -198,7 +198,7 @@ def test_runs_that_are_kept_back_stay_for_later_and_stored_ones_are_free():
         assert session.budget.runs == 4
 
 
-def test_a_second_start_runs_only_the_original_and_what_had_no_verdict(tmp_path):
+def test_a_second_start_runs_only_the_original_two_spot_checks_and_what_had_no_verdict(tmp_path):
     def behaviour(model, before):
         return undecided() if model.digest == "Y" else needs("XY")(model, before)
 
@@ -207,7 +207,7 @@ def test_a_second_start_runs_only_the_original_and_what_had_no_verdict(tmp_path)
         with session_on(toolchain, tmp_path / "cache.sqlite") as session:
             assert shrink(shrinker_in(session, WHOLE)) == "XY"
     assert starts[0].models.count("Y") == 1 and len(starts[0].runs) > 10
-    assert starts[1].models == [WHOLE.digest, "Y"]
+    assert starts[1].models == [WHOLE.digest, "XY", "Xe", "Y"]
 
 
 def test_several_targets_share_a_session_its_stored_runs_and_its_budget():

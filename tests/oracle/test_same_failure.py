@@ -105,7 +105,9 @@ def test_the_original_runs_first_and_the_result_last_even_with_a_full_cache(tmp_
     planted.reduce()
     before = len(planted.runs)
     planted.reduce()
-    assert planted.runs[before:] == [ops(MODEL), ["Conv"], ["Erf"]]
+    original, control, *spot_checks, last = planted.runs[before:]
+    assert (original, control, last) == (ops(MODEL), ["Conv"], ["Erf"])
+    assert sorted("Erf" in run for run in spot_checks) == [False, True]
 
 
 @pytest.mark.parametrize("always", ["os.abort()", "sys.exit('ERROR: no device')"])

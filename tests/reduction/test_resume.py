@@ -10,7 +10,6 @@ import sqlite3
 import subprocess
 import sys
 import time
-from collections import Counter
 
 import onnx
 import psutil
@@ -20,12 +19,15 @@ import bisect_nn
 from bisect_nn.bundle.folder import OutputFolder
 from bisect_nn.errors import InputError
 from bisect_nn.graph.ir import walk
+from bisect_nn.oracle.spot_checks import MOST_CHECKS
 from tests.support.networks import residual_network
 from tests.support.reducing import ops
 
 pytestmark = pytest.mark.slow
 
 QUICK = ["--no-backtrace", "--no-explain", "--no-workaround"]
+# The spot checks, and the result without each of its two nodes.
+CHECKED_AFRESH = MOST_CHECKS + 2
 # It records each run, and stalls with a daemon once as many have begun as the link `gate` says.
 TOOL = """#!/bin/sh
 id=$(cat "$1" "$2" | cksum | cut -d' ' -f1)
@@ -57,6 +59,14 @@ def wait_for(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.005)
+
+
+def assert_goes_on_after(done, rig, unbroken):
+    """It makes the runs that are left, in order. Of the others it repeats only a few checks."""
+    earlier, left = unbroken.calls("ended")[:done], unbroken.calls("ended")[done:]
+    resumed = rig.calls("ended")[1:]
+    assert [run for run in resumed if run not in earlier] == [run for run in left if run not in earlier]
+    assert 0 < len(resumed) - len(left) <= CHECKED_AFRESH
 
 
 class Rig:
@@ -136,17 +146,18 @@ def unbroken(tmp_path_factory):
     return rig
 
 
-def test_20_sigkills_end_like_an_unbroken_run_and_repeat_nothing(rig, tmp_path_factory):
+def test_20_sigkills_end_like_an_unbroken_run_and_repeat_only_checks(rig, tmp_path_factory):
     plain = Rig(tmp_path_factory.mktemp("plain"))
     expected = plain.finish([])
     original, *needed = plain.calls("ended")
     # A run that ends in the very moment of a kill may or may not be stored. So `stored` has the runs that surely are,
     # and `at_most` counts all that may be. Planning from `at_most` leaves each start more runs than its gate allows.
-    chance, stored, at_most = random.Random(7), [], 0
+    chance, stored, at_most, seen = random.Random(7), [], 0, set()
     for kills_left in range(20, 0, -1):
         # Anywhere from the first import to the last runs. The gate keeps a start from getting far past its moment.
         fair_share = max(len(needed) - at_most - 4, 0) // kills_left
         moment = chance.randint(0, min(2 * fair_share, fair_share * kills_left) + 1)
+        moment += 2 if moment > 1 and stored else 0  # The first two runs after the original are spot checks.
         rig.stall_after(moment + (fair_share > 0))
         process = rig.start([])
         rig.until_begun(process, moment)
@@ -158,11 +169,18 @@ def test_20_sigkills_end_like_an_unbroken_run_and_repeat_nothing(rig, tmp_path_f
         wait_for(lambda: not rig.leftovers())
         begun, ended = rig.calls("begun"), rig.calls("ended")
         assert begun[:1] in ([], [original])
-        stored += ended[1 : len(begun) - 1]
-        at_most += len(ended[1:])
+        new, checks = (
+            [run for run in ended[1 : len(begun) - 1] if (run in seen) is repeated]
+            for repeated in (False, True)
+        )
+        assert len([run for run in checks if needed.count(run) == 1]) <= CHECKED_AFRESH
+        stored += new
+        at_most += len([run for run in ended[1:] if run not in seen or needed.count(run) > 1])
+        seen.update(ended)
     result = rig.finish([])
     assert len(stored) > len(needed) / 3
-    assert not Counter(stored + rig.calls("ended")[1:]) - Counter(needed)
+    assert set(stored + rig.calls("ended")[1:]) <= set(needed)
+    assert len(rig.calls("ended")[1:]) <= len(needed) - len(stored) + CHECKED_AFRESH
     assert rig.posted() == plain.posted()
     for key in ("culprits", "signature", "minimal", "reproduced", "kept"):
         assert result[key] == expected[key]
@@ -186,7 +204,7 @@ def test_an_interrupt_leaves_the_best_model_in_partial_and_the_same_command_goes
     assert len(best) < len(network().graph.node)
 
     rig.finish()
-    assert rig.calls("ended")[1:] == unbroken.calls("ended")[15:]
+    assert_goes_on_after(15, rig, unbroken)
     assert rig.posted() == unbroken.posted()
     assert not (rig.out / "partial").exists()
 
@@ -203,7 +221,7 @@ def test_a_full_disk_is_reported_and_the_same_command_goes_on(rig, unbroken):
     assert not list(rig.out.glob("repro*"))
     before = len(rig.calls("ended"))
     rig.finish()
-    assert 3 < before <= len(unbroken.calls("ended")) - len(rig.calls("ended")) + 2
+    assert 3 < before <= len(unbroken.calls("ended")) - len(rig.calls("ended")) + 2 + CHECKED_AFRESH
     assert rig.posted() == unbroken.posted()
 
 
@@ -220,13 +238,13 @@ def test_a_run_that_fills_the_scratch_disk_gives_no_verdict(rig, unbroken):
     assert done.returncode == 3
     assert "No space left" in done.stderr
     rig.finish()
-    assert rig.calls("ended")[1:] == unbroken.calls("ended")[5:]
+    assert_goes_on_after(5, rig, unbroken)
 
 
 def test_only_an_unchanged_script_and_model_reuse_verdicts(rig):
     rig.finish()
     rig.finish()
-    assert len(rig.calls("ended")) == 2, "the original and the last check"
+    assert len(rig.calls("ended")) <= 2 + CHECKED_AFRESH, "the original and the last check are the others"
 
     rig.write_tool(op="Flatten")
     assert {culprit["op_type"] for culprit in rig.finish()["culprits"]} == {"Flatten", "Gemm"}

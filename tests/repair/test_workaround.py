@@ -112,7 +112,7 @@ def test_the_budget_ends_the_search_and_turning_it_off_clears_its_files(tmp_path
     assert not (tmp_path / "out/workaround").exists()
 
 
-def test_the_deny_list_is_the_smallest_and_a_second_start_repeats_no_run(tmp_path):
+def test_the_deny_list_is_the_smallest_and_a_second_start_repeats_only_checks(tmp_path):
     backend = tmp_path / "backend"
     backend.mkdir()
     (backend / "backend.toml").write_text('[names.toy]\n[options.deny]\ntype = "node"\ndeny_list = true\n')
@@ -130,7 +130,8 @@ def test_the_deny_list_is_the_smallest_and_a_second_start_repeats_no_run(tmp_pat
     options = {"options": {"deny": "mine"}, "stop_after": "compile"}
     first, second = (search(model, backend, tmp_path, **options) for _ in range(2))
     assert sorted(first.workaround.found.options["deny"].split(",")) == ["badA", "badB", "mine"]
-    assert second.workaround == first.workaround and second.runs == 2
+    # The original, two spot checks, the last check, and the two passes that the workaround rests on.
+    assert second.workaround == first.workaround and second.runs == 6
 
 
 def test_ctrl_c_leaves_the_finished_bundle_and_says_so(tmp_path):

@@ -35,6 +35,8 @@ CHANGES = {
     "memory": 1 << 30,
     "base": "/elsewhere",
     "repeat": 5,
+    "cache_key": "2.28",
+    "ignore_child_deaths": True,
 }
 LEAVE_STORED_RUNS_VALID = {"backend", "device_wait", "match", "timeout", "base"}
 

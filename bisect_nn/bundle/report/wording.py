@@ -57,9 +57,17 @@ def wording(report: Report) -> Wording:
         checks=checks,
         rows=rows,
         limits=[f"{printable(limit.tensor)} {limit}" for limit in found.limits],
-        privacy="Weights and inputs are synthetic, names are new and metadata is gone"
-        + (", except for:" if report.kept else "."),
+        privacy=_privacy(report),
     )
+
+
+def _privacy(report: Report) -> str:
+    unsafe = ["This bundle is not safe to post.", *report.why_not_safe] if report.why_not_safe else []
+    command = (
+        ["The command or its options are shown, without folders and secrets."] if report.shows_command else []
+    )
+    scrubbed = "Weights and inputs are synthetic, names are new and metadata is gone"
+    return " ".join([*unsafe, *command, scrubbed + (", except for:" if report.kept else ".")])
 
 
 def _conclusion(experiment: Experiment) -> str:

@@ -10,6 +10,7 @@ import time
 from collections.abc import Collection, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import IO
 
@@ -145,6 +146,12 @@ class Evaluator:
             except EvaluationError:
                 return False
         return True
+
+    @cached_property
+    def defined_ops(self) -> frozenset[tuple[str, str]]:
+        """The domain and the name of each op that onnxruntime has a schema for."""
+        with self._lock:
+            return frozenset(map(tuple, self.start().ask({"list_ops": True}, _LOAD_TIMEOUT).get("ops", ())))
 
     def _ask(self, model: ModelProto, folder: Path, request: worker.Json, timeout: float) -> worker.Json:
         Layout(model.SerializeToString(), self._weights).write(folder / "model.onnx")

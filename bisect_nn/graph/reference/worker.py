@@ -73,6 +73,11 @@ def evaluate(ort: Any, request: Json) -> Json:
     return {"types": types, "values": values, "files": files}
 
 
+def list_ops(ort: Any) -> Json:
+    schemas = ort.capi.onnxruntime_pybind11_state.get_all_operator_schema()
+    return {"ops": [(schema.domain, schema.name) for schema in schemas]}
+
+
 def serve(requests: str, replies: str) -> None:
     try:
         import onnxruntime
@@ -83,7 +88,8 @@ def serve(requests: str, replies: str) -> None:
     with open(requests, encoding="utf-8") as source, open(replies, "w", encoding="utf-8") as sink:
         for line in source:
             try:
-                reply = evaluate(onnxruntime, json.loads(line))
+                request = json.loads(line)
+                reply = list_ops(onnxruntime) if "list_ops" in request else evaluate(onnxruntime, request)
             except OSError as error:
                 reply = {"error": str(error), "errno": error.errno}
             except Exception as error:

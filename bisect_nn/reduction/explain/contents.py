@@ -36,7 +36,7 @@ _OTHER_TYPE = {
 
 def names(model: Candidate) -> Iterator[Variation]:
     """Rename everything. If scrubbing has done that already, the model itself is the experiment."""
-    new = {name: text for name, text in new_names(model.proto).items() if name.kind in ("node", "tensor")}
+    new = {name: text for name, text in new_names(model).items() if name.kind in ("node", "tensor")}
     edit = Edit(model)
     rename(edit, new, ())
     yield Variation(

@@ -5,15 +5,16 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorShapeProto
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorShapeProto, TypeProto
 
+from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.edit.editing import Edit
 from bisect_nn.graph.ir import walk
 from bisect_nn.graph.ir.index import Index
 from bisect_nn.graph.ir.renaming import Renaming
 from bisect_nn.graph.ir.types import innermost
+from bisect_nn.reduction.scrub.custom_ops import PUBLIC_DOMAINS, OpId, custom_ops, op_id
 
-_PUBLIC_DOMAINS = ("ai.onnx", "com.microsoft", "com.ms.", "org.pytorch")
 # Tools read these as "size unknown", and none is the user's. onnx's shape inference makes the `unk__` names.
 _UNKNOWN_SIZE = re.compile(r"|\?|-1|None|unk__\d+")
 _SYMBOL = re.compile(r"[^\W\d][\w.]*")
@@ -29,13 +30,15 @@ class Name:
         return f"the {self.kind} name {self.text!r}"
 
 
-def new_names(model: ModelProto, typed: bool = False) -> dict[Name, str]:
+def new_names(candidate: Candidate, typed: bool = False) -> dict[Name, str]:
     """Choose new names. Equal names stay equal, and no new name is an old one, since any old one may be kept.
 
     With `typed`, a node's name that has its op type in it still ends in that, as a toolchain may look for it.
     """
-    found = dict(reversed(list(_named(model))))
-    order = list(dict.fromkeys(name for name, _ in _named(model) if name.text))
+    model, custom = candidate.proto, custom_ops(candidate)
+    named = list(_named(model, custom))
+    found = dict(reversed(named))
+    order = list(dict.fromkeys(name for name, _ in named if name.text))
     taken, counts, new = {name.text for name in order}, Counter[str](), {}
     for name in order:
         stem = found[name]
@@ -45,12 +48,12 @@ def new_names(model: ModelProto, typed: bool = False) -> dict[Name, str]:
         new[name] = text
     for node in walk.all_nodes(model) if typed else ():
         name = Name("node", node.name)
-        if node.op_type in node.name and not _is_private(node.domain) and not _is_local(model, node):
+        if node.op_type in node.name and op_id(node) not in custom and not _is_local(model, node):
             new[name] = f"{new[name]}_{node.op_type}"
     return {name: text for name, text in new.items() if text != name.text}
 
 
-def _named(model: ModelProto) -> Iterator[tuple[Name, str]]:
+def _named(model: ModelProto, custom: Collection[OpId]) -> Iterator[tuple[Name, str]]:
     """Each name with the stem of its replacement."""
     for graph in walk.all_graphs(model):
         index = Index(graph)
@@ -63,6 +66,8 @@ def _named(model: ModelProto) -> Iterator[tuple[Name, str]]:
         yield Name("graph", graph.name), "graph"
     sizes = dict.fromkeys(dim.dim_param for dim in _dims(model))
     yield from ((Name("dimension", text), "dim") for text in sizes if not _is_formula(text, sizes))
+    for opaque in _opaque_types(model):
+        yield from ((Name("type", text), "type") for text in (opaque.domain, opaque.name))
     for function in model.functions:
         yield from ((Name("tensor", name), "t") for name in (*function.input, *function.output))
         yield from ((Name("tensor", value.name), "t") for value in function.value_info)
@@ -73,7 +78,7 @@ def _named(model: ModelProto) -> Iterator[tuple[Name, str]]:
     for node in walk.all_nodes(model):
         yield Name("node", node.name), "n"
         yield from ((Name("tensor", name), "t") for name in (*node.input, *node.output))
-        if _is_private(node.domain):
+        if op_id(node) in custom:
             yield Name("op", node.op_type), "Op"
             yield from ((Name("attribute", entry.name), "attribute") for entry in node.attribute)
     for owner in (model, *model.functions):
@@ -83,7 +88,7 @@ def _named(model: ModelProto) -> Iterator[tuple[Name, str]]:
 
 def rename(edit: Edit, new: dict[Name, str], kept: Collection[object]) -> None:
     tables: dict[str, dict[str, str]] = {kind: {} for kind in ("tensor", "node", "graph", "dimension", "op")}
-    tables.update(attribute={}, domain={})
+    tables.update(attribute={}, domain={}, type={})
     for name, text in new.items():
         if name not in kept:
             tables[name.kind][name.text] = text
@@ -92,6 +97,7 @@ def rename(edit: Edit, new: dict[Name, str], kept: Collection[object]) -> None:
         return tables[kind].get(text, text)
 
     model, tensors = edit.proto, tables["tensor"]
+    custom = custom_ops(edit.source)
     local = {(function.domain, function.name) for function in model.functions}
     walk.rename_tensors(model.graph, tensors)
     for graph in walk.all_graphs(model):
@@ -102,6 +108,8 @@ def rename(edit: Edit, new: dict[Name, str], kept: Collection[object]) -> None:
             dim.dim_param = _SYMBOL.sub(lambda symbol: to("dimension", symbol[0]), dim.dim_param)
         else:
             dim.dim_param = to("dimension", dim.dim_param)
+    for opaque in _opaque_types(model):
+        _replace(opaque, domain=to("type", opaque.domain), name=to("type", opaque.name))
     for function in model.functions:
         for node in function.node:
             walk.rename_in_node(node, tensors)
@@ -115,7 +123,7 @@ def rename(edit: Edit, new: dict[Name, str], kept: Collection[object]) -> None:
         _replace(function, name=to("op", function.name), overload=to("op", function.overload))
         _replace(function, domain=to("domain", function.domain))
     for node in walk.all_nodes(model):
-        own = _is_private(node.domain) or (node.domain, node.op_type) in local
+        own = op_id(node) in custom or (node.domain, node.op_type) in local
         for entry in node.attribute:
             _replace(entry, ref_attr_name=to("attribute", entry.ref_attr_name))
             entry.name = to("attribute", entry.name) if own else entry.name
@@ -139,7 +147,7 @@ def _replace(message: object, **texts: str) -> None:
 
 
 def _is_private(domain: str) -> bool:
-    return bool(domain) and not domain.startswith(_PUBLIC_DOMAINS)
+    return bool(domain) and domain not in PUBLIC_DOMAINS
 
 
 def _is_local(model: ModelProto, node: NodeProto) -> bool:
@@ -154,12 +162,26 @@ def _is_formula(text: str, sizes: Collection[str]) -> bool:
 
 
 def _dims(model: ModelProto) -> Iterator[TensorShapeProto.Dimension]:
+    for declared in _types(model):
+        dims = (*declared.tensor_type.shape.dim, *declared.sparse_tensor_type.shape.dim)
+        yield from (dim for dim in dims if not _UNKNOWN_SIZE.fullmatch(dim.dim_param))
+
+
+def _opaque_types(model: ModelProto) -> Iterator[TypeProto.Opaque]:
+    return (declared.opaque_type for declared in _types(model) if declared.HasField("opaque_type"))
+
+
+def _types(model: ModelProto) -> Iterator[TypeProto]:
+    """The innermost part of every type that the model declares or has in an attribute."""
+    declared: list[TypeProto] = []
     owners: list[GraphProto | FunctionProto] = [*walk.all_graphs(model), *model.functions]
     for owner in owners:
         ends = (*owner.input, *owner.output) if isinstance(owner, GraphProto) else ()
-        for value in (*ends, *owner.value_info):
-            yield from (
-                dim
-                for dim in innermost(value.type).tensor_type.shape.dim
-                if not _UNKNOWN_SIZE.fullmatch(dim.dim_param)
-            )
+        declared += (value.type for value in (*ends, *owner.value_info))
+    attributes = [entry for node in walk.all_nodes(model) for entry in node.attribute]
+    for entry in (*attributes, *(entry for f in model.functions for entry in f.attribute_proto)):
+        declared += (entry.tp, *entry.type_protos)
+    for inner in map(innermost, declared):
+        while inner.HasField("map_type"):
+            inner = innermost(inner.map_type.value_type)
+        yield inner

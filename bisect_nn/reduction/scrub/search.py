@@ -44,7 +44,7 @@ class Scrubber:
     def __init__(self, problem: Problem, keep_weights: bool, keep_names: bool) -> None:
         self._problem, self._base = problem, problem.best
         self._keep_weights, self._keep_names = keep_weights, keep_names
-        self._names = {} if keep_names else new_names(self._base.proto)
+        self._names = {} if keep_names else new_names(self._base)
         self._data = [] if keep_weights else private_data(self._base)
         self._secrets: list[Secret] = [METADATA, *self._names, *self._data]
         self._choices = weakref.WeakKeyDictionary({self._base: _Choice(dict.fromkeys(self._secrets))})
@@ -110,6 +110,10 @@ class Scrubber:
         asked = [f"all {what}, as {flag} asks" for what, flag, on in self._flags() if on]
         return asked + [self._describe(secret, positions) for secret, positions in self._choice.kept.items()]
 
+    @property
+    def flags_given(self) -> list[str]:
+        return [flag for _, flag, on in self._flags() if on]
+
     def _flags(self) -> list[tuple[str, str, bool]]:
         return [
             ("weights and input values", "--keep-weights", self._keep_weights),
@@ -137,7 +141,7 @@ class Scrubber:
         if METADATA not in choice.kept:
             drop_metadata(edit.proto)
         typed = choice.typed_names and not self._keep_names
-        rename(edit, new_names(self._base.proto, typed=True) if typed else self._names, choice.kept)
+        rename(edit, new_names(self._base, typed=True) if typed else self._names, choice.kept)
         if candidate := edit.finish():
             self._choices[candidate], self._built = choice, True
         return candidate

@@ -1,6 +1,6 @@
 """Synthetic values in place of trained weights, captured activations and calibration samples."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,10 +13,11 @@ from bisect_nn.graph.ir.constants import Holder
 from bisect_nn.graph.ir.operands import is_structural, structural_tensors
 from bisect_nn.graph.ir.synthetic import Fill, synthetic
 from bisect_nn.graph.ir.values import Array, Folded, Value, flatten
+from bisect_nn.reduction.scrub.custom_ops import OpId, custom_ops, op_id
 from bisect_nn.reduction.scrub.ranges import Range
 
 _MAX_STRUCTURAL = 64
-_DATA_ATTRIBUTES = (AttributeProto.FLOATS, AttributeProto.STRINGS, AttributeProto.STRING, AttributeProto.INTS)
+_LISTS_AND_TEXT = (AttributeProto.FLOATS, AttributeProto.STRINGS, AttributeProto.STRING, AttributeProto.INTS)
 _STANDARD_DATA = ("pool_strings", "pool_int64s", "weights", "stopwords", "pattern", "delimiter")
 
 
@@ -47,7 +48,7 @@ def private_data(candidate: Candidate) -> list[PrivateTensor]:
         return leads_to_one and value.size <= _MAX_STRUCTURAL
 
     found = []
-    for at, (name, attribute, holder) in enumerate(_holders(candidate.proto)):
+    for at, (name, attribute, holder) in enumerate(_holders(candidate.proto, custom_ops(candidate))):
         stub = constants.stub(holder)
         if stub.size and (attribute or not is_form(name, stub)):
             found.append(PrivateTensor(at, name, stub.size, attribute))
@@ -59,7 +60,7 @@ def private_data(candidate: Candidate) -> list[PrivateTensor]:
 
 
 def ranges_of(candidate: Candidate, data: Sequence[PrivateTensor]) -> dict[PrivateTensor, Range | None]:
-    holders = [holder for _, _, holder in _holders(candidate.proto)]
+    holders = [holder for _, _, holder in _holders(candidate.proto, custom_ops(candidate))]
 
     def arrays(item: PrivateTensor) -> list[Array]:
         if item.holder is not None:
@@ -77,7 +78,7 @@ def replace_values(
     ranges: Mapping[PrivateTensor, Range | None] | None = None,
 ) -> None:
     """With `ranges`, each tensor's new values stay in its range."""
-    holders = [holder for _, _, holder in _holders(edit.proto)]
+    holders = [holder for _, _, holder in _holders(edit.proto, custom_ops(edit.source))]
     for seed, item in enumerate(data):
         positions, within = kept.get(item, ()), ranges.get(item) if ranges else None
         if positions is None:
@@ -85,7 +86,10 @@ def replace_values(
         if item.holder is not None:
             holder = holders[item.holder]
             real = Value.of(constants.read(holder, edit.weights)) if positions else constants.stub(holder)
-            constants.write(holder, _mixed(real, positions, fill, seed, within), edit.weights)
+            made_up = _mixed(real, positions, fill, seed, within)
+            if isinstance(holder, AttributeProto) and not positions and _are_keys(holder):
+                made_up = _distinct(real)
+            constants.write(holder, made_up, edit.weights)
             continue
         for number, sample in enumerate(edit.samples):
             datum, own_seed = sample[item.name], seed + 1000 * number
@@ -102,29 +106,49 @@ def _mixed(real: Value, positions: Sequence[int], fill: Fill, seed: int, within:
     return made_up
 
 
-def _holders(model: ModelProto) -> Iterator[tuple[str, str, Holder]]:
+def _are_keys(entry: AttributeProto) -> bool:
+    return entry.name.startswith(("pool_", "keys_", "cats_", "classlabels_"))
+
+
+def _distinct(like: Value) -> Value:
+    numbers = np.arange(1, like.size + 1).reshape(like.shape)
+    return Value.of(numbers.astype(str if like.dtype.kind == "O" else like.dtype))
+
+
+def _holders(model: ModelProto, custom: Collection[OpId]) -> Iterator[tuple[str, str, Holder]]:
     """The name of the tensor or of the node's first output, the attribute if any, and what holds the data."""
     for graph in walk.all_graphs(model):
         yield from ((tensor.name, "", tensor) for tensor in graph.initializer)
         yield from ((sparse.values.name, "", sparse) for sparse in graph.sparse_initializer)
     for function in model.functions:
         yield from (
-            ("", e.name, constants.holder_in(e)) for e in function.attribute_proto if _holds_data(e, False)
+            ("", e.name, constants.holder_in(e)) for e in function.attribute_proto if _holds_data(e, None)
         )
     for node in walk.all_nodes(model):
         name = node.output[0] if node.output else ""
         for entry in (entry for entry in node.attribute if not entry.ref_attr_name):
             if walk.is_constant(node):
                 yield name, "", constants.holder_in(entry)
-            elif _holds_data(entry, walk.is_standard(node)):
+            elif _holds_data(entry, None if op_id(node) in custom else op_id(node)[0]):
                 yield name, entry.name, constants.holder_in(entry)
             yield from ((name, entry.name, tensor) for tensor in entry.tensors)
+            yield from ((name, entry.name, sparse) for sparse in entry.sparse_tensors)
 
 
-def _holds_data(entry: AttributeProto, standard: bool) -> bool:
-    """Classical ML ops and custom ops keep their trained values and vocabularies in attributes."""
+def _holds_data(entry: AttributeProto, domain: str | None) -> bool:
+    """Classical ML ops keep their trained values and vocabularies in attributes, and a custom op may keep anything.
+
+    `domain` is that of a public op, and None for a custom one.
+    """
     if entry.HasField("t") or entry.HasField("sparse_tensor"):
         return True
-    if entry.type == AttributeProto.INTS and len(entry.ints) <= 8:
+    if entry.type not in (*_LISTS_AND_TEXT, AttributeProto.FLOAT, AttributeProto.INT):
         return False
-    return entry.type in _DATA_ATTRIBUTES and (not standard or entry.name in _STANDARD_DATA)
+    if domain is None:
+        return True
+    if domain == "ai.onnx.ml":
+        return entry.type != AttributeProto.INT or "int64" in entry.name
+    if not domain:
+        return entry.name in _STANDARD_DATA
+    # The numbers of a runtime's own op, such as a count of heads, are its form.
+    return entry.type in _LISTS_AND_TEXT and not (entry.type == AttributeProto.INTS and len(entry.ints) <= 8)

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from bisect_nn.bundle.posting import architecture_shown
 from bisect_nn.errors import InputError, ToolchainError
 from bisect_nn.regress.execute.jobs import ToolchainHealth
 from bisect_nn.regress.reports.summary import (
@@ -169,13 +170,23 @@ def _cause(cause: Cause, cells: Sequence[CellSummary], found: NightResults, corp
         [op for op, _ in culprits],
         [name for _, name in culprits],
         list(_notes(cause, replay, repro is not None, came_back)),
+        repro is not None and not _why_not_safe(cause),
     )
+
+
+def _why_not_safe(cause: Cause) -> str:
+    if cause.why_not_safe is None:
+        return architecture_shown(cause.nodes, cause.source_nodes, not cause.minimal)
+    return " ".join(cause.why_not_safe)
 
 
 def _notes(cause: Cause, replay: RunRecord | None, has_repro: bool, came_back: bool) -> Iterator[str]:
     if not has_repro:
         yield f"not reduced: {cause.problem}"
         return
+    if reason := _why_not_safe(cause):
+        further = f" To go on, run nnbisect on {cause.source} by itself, with this toolchain's settings."
+        yield f"the bundle is NOT safe to post. {reason}{'' if cause.minimal else further}"
     if cause.fixed is not None:
         yield f"the repro passes since {cause.fixed or 'the toolchain changed'}"
         return

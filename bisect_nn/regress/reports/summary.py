@@ -71,6 +71,8 @@ class CauseSummary:
     op_types: Sequence[str]
     culprits: Sequence[str]
     notes: Sequence[str]
+    safe_to_post: bool = False
+    """False also where there is no bundle. A note says why."""
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,8 @@ class Cause:
     """The toolchain's version when the repro was first seen to pass."""
     last_good: str = ""
     """How the repro does on the toolchain that last passed the source."""
+    why_not_safe: Sequence[str] | None = None
+    """Why its bundle is not safe to post. None if the release that stored it did not say."""
 
     @property
     def folder(self) -> str:

@@ -123,7 +123,11 @@ class Triage:
     def _adopt(self, one: _Failing, reduced: Reduction) -> Cause:
         culprits = [[culprit.op_type, culprit.name] for culprit in reduced.culprits]
         cause = replace(
-            self._cause(one), culprits=culprits, nodes=reduced.nodes_after, minimal=reduced.minimal
+            self._cause(one),
+            culprits=culprits,
+            nodes=reduced.nodes_after,
+            minimal=reduced.minimal,
+            why_not_safe=list(reduced.why_not_safe),
         )
         if twin := next((other for other in self.causes.values() if self._same(cause, other)), None):
             # The pattern was there after all, where matching does not look: in a body, or under a custom name.

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from bisect_nn.failure import Observation, events
-from bisect_nn.failure.redact import Redactor
 from bisect_nn.toolchain.config import Config
 from bisect_nn.toolchain.doctor.conformance import CheckReport
+from bisect_nn.toolchain.privacy import redactor_for
 from bisect_nn.toolchain.registry.lookup import built_in_backends, find_backend
 from bisect_nn.version import __version__
 
@@ -21,7 +21,7 @@ def transcript(config: Config, checks: Sequence[CheckReport]) -> str:
     if not config.cmd and backend not in built_in_backends():
         folders.append(str(find_backend(backend, Path(config.base)).folder))
         backend = "the user's own"
-    redact = Redactor(folders, [*config.devices, *(check.device for check in checks if check.device)])
+    redact = redactor_for(config, folders, (check.device for check in checks if check.device))
     lines = [
         f"nnbisect {__version__} on Python {platform.python_version()}, {platform.machine()}",
         f"backend: {backend}",

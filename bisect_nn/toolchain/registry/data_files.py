@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from bisect_nn.failure.redact import SECRET_VARIABLE
+from bisect_nn.failure.redact import is_secret_name
 
 _STRING = re.compile(r"\"([^\"\n]*)\"|'([^'\n]*)'")
 _FIELD = re.compile(r"\{[^{}]*\}|%[sd]")
@@ -39,7 +39,7 @@ def may_be_posted(folder: Path, place: str, globs: Sequence[str]) -> bool:
     path = folder / place
     if any(path.is_relative_to(listed) for listed in _listed(folder, globs)):
         return True
-    secret = _PRIVATE.search(place) or SECRET_VARIABLE.search(path.stem.upper())
+    secret = _PRIVATE.search(place) or is_secret_name(path.stem)
     return not secret and path.stat().st_size <= _LARGEST
 
 
