@@ -46,3 +46,48 @@ def test_private_text_is_found_in_a_binary_file(redact):
     assert not redact.is_in(b"\x08\x07Conv\x00/tmp/nnb-a1b2/3/model.onnx\x00/vendor_build/src/conv.cc\xff")
     for text in (b"/srv/Project X", b"by alice", b"k-12345678", b"/home/alice/tmp/nnb-a1b2/3/model.onnx"):
         assert redact.is_in(b"\x08\x07" + text + b"\x00")
+
+
+@pytest.mark.parametrize(
+    ("line", "posted"),
+    [
+        ("db_password=error PIN=42 MODE=model", "db_password=<secret> PIN=<secret> MODE=<value>"),
+        ("{'MODE': 'model', 'client': 'zorblat'}", "{'MODE': '<value>', 'client': '<value>'}"),
+        ("error: the model for zorblat has 42 nodes", "error: the model for <value> has 42 nodes"),
+        ("onnx2tf 1.22.3 failed", "onnx2tf 1.22.3 failed"),
+        (
+            "GET https://bob:hunter2@example.com/a?token=abcd&b=1",
+            "GET https://<secret>@example.com/a?token=<secret>&b=1",
+        ),
+        ("login --password 'two words' -v", "login --password '<secret>' -v"),
+        (f"using ghp_{'a1' * 18}.", "using <secret>."),
+        (
+            "unexpected token: Conv; max_tokens=4096 key=axis",
+            "unexpected token: Conv; max_tokens=4096 key=axis",
+        ),
+        (
+            "pad_token=0 token_type_ids=int64 --tokenizer bert",
+            "pad_token=0 token_type_ids=int64 --tokenizer bert",
+        ),
+    ],
+)
+def test_values_go_without_garbling_the_log(monkeypatch, line, posted):
+    variables = {"db_password": "error", "PIN": "42", "MODE": "model", "client": "zorblat", "SDK": "1.22.3"}
+    for name, value in {**variables, "CONDA_DEFAULT_ENV": "onnx2tf"}.items():
+        monkeypatch.setenv(name, value)
+    assert Redactor([])(line) == posted
+
+
+@pytest.mark.parametrize(
+    ("line", "posted"),
+    [
+        ("no file {}/old (copy)/My Client in use", "no file <path> in use"),
+        ("cc -I{}/acme/include -isystem{}/acme a.c", "cc -I<path> -isystem<path> a.c"),
+        ("sqlite:///{}/acme/runs.db", "sqlite:///<path>/runs.db"),
+        ("wrote {}/not yet made/out.bin and/or more.", "wrote <path>/out.bin and/or more."),
+        ("see {}/acme.", "see <path>."),
+    ],
+)
+def test_a_path_that_nobody_named_goes_in_any_form(tmp_path, line, posted):
+    (tmp_path / "old (copy)/My Client").mkdir(parents=True)
+    assert Redactor([])(line.replace("{}", str(tmp_path))) == posted

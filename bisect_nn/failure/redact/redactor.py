@@ -23,7 +23,7 @@ _COMMON = (
     *("app", "build", "builder", "ci", "dev", "docker", "jenkins", "node", "server", "test", "worker"),
     *("board", "device", "host", "model", "target", "cpu", "gpu", "npu"),
 )
-# A value this long is taken out even where it is part of a longer word.
+# A secret or a URL this long is taken out even where it is part of a longer word.
 _LONG = 12
 
 
@@ -59,13 +59,15 @@ class Redactor:
         self._words = {word: kind for word, kind in found if kind == VALUE}
         self._words.update((word, kind) for word, kind in identities(devices).items() if word)
         self._words.update((word, kind) for word, kind in found if kind == SECRET)
-        long = {word for word, kind in found if len(word) >= _LONG}
+        # A word that may be a part of a path waits until paths are gone.
+        long = {word for word, kind in found if len(word) >= _LONG and (kind == SECRET or "://" in word)}
         whole = _any_of(self._words.keys() - long, r"(?<![A-Za-z0-9<])", r"(?![A-Za-z0-9>])")
-        self._word = re.compile(f"{_any_of(long).pattern}|{whole.pattern}")
+        self._long_word = _any_of(long)
+        self._word = re.compile(f"{self._long_word.pattern}|{whole.pattern}")
         self._setting = _any_of(self._variables, r"(?<![\w-])", r"""(?:=|["']?[ \t]*[:=][ \t]*)["']?""")
 
     def __call__(self, text: str) -> str:
-        text = self._without_settings(plain(text))
+        text = self._long_word.sub(self._marked, self._without_settings(plain(text)))
         text = _replaced(text, ((start, end, "<secret>") for start, end in secret_spans(text)))
         return self._word.sub(self._marked, self._without_paths(text))
 
