@@ -5,7 +5,7 @@ Each writer redacts its own text. This does not rely on that, and also reads the
 
 import re
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,6 +29,7 @@ _KINDS = {
     "device": "the device",
     "value": "the environment's value",
 }
+_A_SECRET = "a secret of the environment or the command"
 # A model or a sample beyond this size is nearly all tensor data, which the scrubber has made.
 _LARGEST_MODEL = 8 << 20
 _MOST_TENSORS, _LARGEST_TENSOR, _HEAD = 2000, 1 << 20, 4
@@ -38,49 +39,54 @@ _MOST_TENSORS, _LARGEST_TENSOR, _HEAD = 2000, 1 << 20, 4
 class Finding:
     what: str
     files: tuple[str, ...]
-    is_secret: bool = False
+
+    @property
+    def is_secret(self) -> bool:
+        return self.what == _A_SECRET
 
     def __str__(self) -> str:
         return f"{self.what}, in {', '.join(self.files)}"
 
 
-def audit(bundle: Path, repro: Repro, redact: Redactor, declared: Iterable[str]) -> list[Finding]:
-    """What the bundle holds of the user's, beyond what the `declared` lines already say."""
+def audit(
+    bundle: Path, repro: Repro, redact: Redactor, declared: Iterable[str], public: Collection[str]
+) -> list[Finding]:
+    """What the bundle holds of the user's, beyond what the `declared` lines already say.
+
+    The `public` files are nnbisect's own.
+    """
     said = "\n".join(declared)
     renamed = set(repro.model.renaming.others)
     names = [
         name for name in repro.removed_names | renamed if not is_everyday(name) and repr(name) not in said
     ]
-    heads = {} if repro.keeps_values else _heads_of_tensors(repro.original)
+    heads = {} if repro.kept_values or repro.unscrubbed_by else _heads_of_tensors(repro.original)
     found: dict[str, list[str]] = {}
-    secrets = set()
-    for place, content in _contents(bundle):
+    for place, content in _contents(bundle, public):
         text = b"\n".join([place.encode(), *_TEXT.findall(content)]).decode(errors="replace")
-        findings = list(redact.findings(text.encode()))
-        whats = [f"{_KINDS[kind]} {word!r}" for word, kind in findings if kind != SECRET]
-        if any(kind == SECRET for _, kind in findings):
-            whats.append("a secret of the environment or the command")
-            secrets.add(whats[-1])
-        whats += (f"the name {name!r}" for name in _among(names, text))
-        # A package's name is public, even where the user's folder is called after it.
-        own_text = "\n".join(
-            line for line in text.split("\n") if not any(w in line for w, k in findings if k == "path")
-        )
-        folders = (name for name in _among(redact.folder_names, own_text) if f"<path>/{name}/" not in text)
-        whats += (f"the folder name {name!r}" for name in folders)
-        whats += {what for head, what in heads.items() if head in content}
-        for what in dict.fromkeys(whats):
+        values = (what for head, what in heads.items() if head in content)
+        for what in dict.fromkeys((*_private_text(text, redact, names), *values)):
             found.setdefault(what, []).append(place)
-    return [Finding(what, tuple(files), what in secrets) for what, files in found.items()]
+    return [Finding(what, tuple(files)) for what, files in found.items()]
 
 
-def _contents(bundle: Path) -> Iterator[tuple[str, bytes]]:
+def _private_text(text: str, redact: Redactor, names: Iterable[str]) -> Iterator[str]:
+    yield from (f"the name {name!r}" for name in _among(names, text))
+    for word, kind in list(redact.findings(text.encode())):
+        yield _A_SECRET if kind == SECRET else f"{_KINDS[kind]} {word!r}"
+        text = text.replace(word, " ")
+    # A package's name is public, even where the user's folder is called after it.
+    folders = (name for name in _among(redact.folder_names, text) if f"<path>/{name}/" not in text)
+    yield from (f"the folder name {name!r}" for name in folders)
+
+
+def _contents(bundle: Path, public: Collection[str]) -> Iterator[tuple[str, bytes]]:
     for path in sorted(filter(Path.is_file, bundle.rglob("*"))):
         place = str(path.relative_to(bundle))
         is_data = path.suffix in (".onnx", ".data", ".npz", ".raw") and not place.startswith(
             ("include/", "driver/")
         )
-        if is_data and path.stat().st_size > _LARGEST_MODEL:
+        if place in public or (is_data and path.stat().st_size > _LARGEST_MODEL):
             continue
         if path.suffix == ".npz" and zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:

@@ -99,7 +99,7 @@ class _Additions:
         stage = repro.outcome.observation.stage
         if not self._is_same(self._run(RunningScript(self._toolchain.config, path, repro.model, stage))):
             raise _LeftOutError("it was run, and did not show the same failure")
-        path.write_text(self._redact(text), encoding="utf-8", errors="replace")
+        path.write_text(self._redact.script(text), encoding="utf-8", errors="replace")
         return path.name
 
     def _is_same(self, outcome: Outcome) -> bool:

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from bisect_nn.bundle.audit import Finding
 from bisect_nn.bundle.repro import Repro
 
+FEW_VALUES = 256
+"""A bundle that is safe to post may have this many of the user's values, each of them declared."""
 # More nodes than this show a design, even if the failure needs them all.
 _MANY_NODES = 25
 # Where the search stopped early, most nodes are there for no reason, and fewer are too many.
@@ -30,6 +32,11 @@ def objections(repro: Repro, findings: Sequence[Finding]) -> Iterator[tuple[str,
             more
             if repro.stopped_early
             else "The failure needs these nodes, so look at graph.svg and decide.",
+        )
+    if repro.kept_values > FEW_VALUES:
+        yield (
+            f"It has {repro.kept_values:,} of your values.",
+            "The failure needs them, so read the list under Kept and decide.",
         )
     if repro.unscrubbed_by:
         flags = " and ".join(repro.unscrubbed_by)

@@ -50,8 +50,8 @@ class Repro:
     """The model that each of the explanation's experiments ran, in their order."""
     stopped_early: bool = False
     """True if the search may not have run to its end, so that no node can be blamed."""
-    keeps_values: bool = False
-    """True if `kept` lists any weight or input value."""
+    kept_values: int = 0
+    """How many of the weights' and inputs' values the failure needs, and `model` still holds."""
     unscrubbed_by: Sequence[str] = ()
     """The flags with which the user turned a part of scrubbing off."""
 

@@ -90,7 +90,8 @@ def _fill(bundle: Path, repro: Repro, oracle: Oracle, redact: Redactor, include:
         (bundle / "repro.sh").chmod(0o755)
     log = redact(repro.outcome.observation.log)
     _write_reports(bundle, report, repro, log)
-    findings = audit(bundle, repro, redact, kept)
+    ours = packed.files.values() if packed and toolchain.built_in else ()
+    findings = audit(bundle, repro, redact, kept, public={"compare.py", *ours})
     against = list(objections(repro, findings))
     report = replace(
         report,

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from bisect_nn.bundle.posting import FEW_VALUES
 from bisect_nn.bundle.repro import Repro
 from bisect_nn.failure import Kind, Outcome, Verdict
 from bisect_nn.graph.edit.cut import cut
@@ -23,8 +24,6 @@ _SCRUB_RUNS = 12
 _MOST_PASSES, _MOST_SECONDS_OF_PASSES = 100, 1800.0
 _MANY_PASSES = 10
 _AGAIN_AND_AGAIN = 3
-# A scrub that was cut short may leave this many of the user's values in the bundle, each of them declared.
-_FEW_VALUES = 256
 
 
 class NotScrubbedError(Exception):
@@ -89,7 +88,7 @@ class Minimizer:
         traced = self._backtraces.of_result()
         if finished and traced and self._backtrack_to_other_frame(traced):
             return None
-        if not scrubber.finished and (scrubber.untouched or scrubber.kept_values > _FEW_VALUES):
+        if not scrubber.finished and (scrubber.untouched or scrubber.kept_values > FEW_VALUES):
             raise NotScrubbedError
         stops = [*self._stops(finished), *self._near_matches()]
         doubts = list(stops)
@@ -105,7 +104,7 @@ class Minimizer:
             kept=scrubber.declaration(),
             warnings=[*self._backtraces.warnings, *self._cautions(traced), *doubts],
             stopped_early=bool(stops),
-            keeps_values=self._plan.keep_weights or scrubber.kept_values > 0,
+            kept_values=scrubber.kept_values,
             unscrubbed_by=scrubber.flags_given,
         )
 

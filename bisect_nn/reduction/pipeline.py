@@ -58,7 +58,7 @@ def reduce_model(
             tempfile.gettempdir(),
             source.parent if source else output,
         ]
-        reducer = CauseReducer(plan, folder, redactor_for(runner.config, folders))
+        reducer = CauseReducer(plan, folder, redactor_for(runner.config, folders, names=opened.bare.names()))
 
         target = _first_target(session, opened, folder)
         try:

@@ -1,5 +1,6 @@
 """What a toolchain's settings say about the user."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -8,9 +9,16 @@ from bisect_nn.toolchain.config import Config
 from bisect_nn.toolchain.registry.options import split_words
 
 
-def redactor_for(config: Config, folders: Iterable[str | Path], devices: Iterable[str] = ()) -> Redactor:
-    """It knows these folders and devices, and the paths and secrets of the user's command and options."""
+def redactor_for(
+    config: Config, folders: Iterable[str | Path], devices: Iterable[str] = (), names: Iterable[str] = ()
+) -> Redactor:
+    """It knows these folders and devices, and the paths and secrets of the user's command and options.
+
+    `names` are those of the model, some of which look like paths.
+    """
     typed = [*split_words(config.cmd or "", "--cmd"), *split_words(config.run_cmd or "", "--run-cmd")]
     typed += (f"{key}={value}" for key, value in config.options.items())
     typed += filter(None, (config.expect_file, config.sdk, config.container))
+    paths = {name for name in names if name.startswith("/")}
+    typed = [word for word in typed if paths.isdisjoint(re.split("[=,]", word))]
     return Redactor(folders, [*config.devices, *devices], typed)

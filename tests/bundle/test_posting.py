@@ -1,7 +1,6 @@
 """What a bundle holds of the user's, and whether it is called safe to post."""
 
 import json
-import os
 
 import numpy as np
 import onnx
@@ -151,4 +150,13 @@ def test_a_night_says_which_bundles_are_not_safe_to_post(tmp_path):
     assert cause.bundle and not cause.safe_to_post
     for page in ("index.html", "summary.md", "summary.json"):
         text = (rig.out / page).read_text()
-        assert "NOT safe to post" in text and "of its architecture" in text, os.listdir(rig.out)
+        assert "NOT safe to post" in text and "of its architecture" in text
+
+
+def test_a_bundle_that_needs_many_real_values_is_not_safe(tmp_path):
+    weight = np.random.default_rng(0).random(600, np.float32)
+    model = one_node(helper.make_node("Add", ["x", "w"], ["y"]))
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weight.reshape(200, 3), "w"))
+    model.graph.output[0].type.tensor_type.shape.dim[0].dim_value = 200
+    result = quick(model, tmp_path, backend=lambda m: weight.tobytes() in m.SerializeToString())
+    assert (result.safe_to_post, result.why_not_safe) == (False, ["It has 600 of your values."])

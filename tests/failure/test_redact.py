@@ -91,3 +91,9 @@ def test_values_go_without_garbling_the_log(monkeypatch, line, posted):
 def test_a_path_that_nobody_named_goes_in_any_form(tmp_path, line, posted):
     (tmp_path / "old (copy)/My Client").mkdir(parents=True)
     assert Redactor([])(line.replace("{}", str(tmp_path))) == posted
+
+
+def test_a_script_keeps_its_settings_and_loses_the_machine(redact, monkeypatch):
+    monkeypatch.setenv("SOC", "zx68a")
+    script = Redactor([]).script("export SOC=zx68a\ntool --key k-12345678 /home/alice/sdk/a.json\n")
+    assert script == "export SOC=zx68a\ntool --key <secret> <path>/a.json\n"

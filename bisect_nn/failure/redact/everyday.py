@@ -12,7 +12,8 @@ from onnx import defs
 
 _PACKAGE = Path(__file__).parents[2]
 _LETTERS = re.compile(r"[^\W\d_]+")
-_VERSION = re.compile(r"v?\d+(?:\.\d+){1,2}")
+# Four small numbers are an address.
+_VERSION = re.compile(r"v?\d+(?:\.\d+){1,2}(?:\.\d{4,})?")
 
 
 @cache

@@ -71,9 +71,15 @@ class Redactor:
         text = _replaced(text, ((start, end, "<secret>") for start, end in secret_spans(text)))
         return self._word.sub(self._marked, self._without_paths(text))
 
+    def script(self, text: str) -> str:
+        """Redact a script, which needs its settings even where the environment has the same."""
+        text = self._without_paths(text)
+        known = (span for span in self._known_words(text) if span[2] != VALUE)
+        return _replaced(text, ((start, end, f"<{kind}>") for start, end, kind in known))
+
     def is_in(self, content: bytes) -> bool:
-        """Whether a file of any format holds a local path or a private word. Scratch in /tmp is neither."""
-        return any(self.findings(content))
+        """Whether a file of any format holds a local path, a name, a device or a secret. Scratch in /tmp is none."""
+        return any(kind != VALUE for _, kind in self.findings(content))
 
     def findings(self, content: bytes) -> Iterator[tuple[str, str]]:
         """Each local path and private word in a file of any format, with its kind."""
@@ -98,7 +104,7 @@ class Redactor:
 
     def _known_words(self, text: str) -> Iterator[tuple[int, int, str]]:
         for found in () if is_system_path(text) and " " not in text else self._word.finditer(text):
-            flag = re.search(r"(?:^|\s)--?$|\{$", text[: found.start()])
+            flag = re.search(r"(?:^|\s)--?$|\{$", text[max(found.start() - 4, 0) : found.start()])
             if len(found[0]) > 2 and found[0] not in _COMMON and not flag:
                 yield found.start(), found.end(), self._words[found[0]]
 

@@ -13,13 +13,14 @@ _STRONG = (
     r"(?:secret|passw(?:or)?d|passphrase|credentials?|(?:api|access|secret|private|licen[cs]e)[_-]?key(?:[_-]id)?"
     r"|(?:api|access|auth|refresh|session|private|hf)[_-]?token)"
 )
-_NAME = rf"(?:{_STRONG}|token|(?<![a-z])(?:pass|pw|auth))"
+# To a compiler, a plain `pass` is no password.
+_NAME = rf"(?:{_STRONG}|token|(?<![a-z])(?:(?:db|user|admin|proxy|ssh|ftp)[_-]?pass|pw|auth))"
 _VALUE = r"""(?:"(?P<double>[^"\n]+)"|'(?P<single>[^'\n]+)'|(?P<bare>[^\s"'&;<>|$-][^\s"'&;<>|]*))"""
 _BY_PLACE = [
     re.compile(rf"{before}{_VALUE}", re.IGNORECASE)
     for before in (
         rf"{_NAME}=",
-        rf"(?<![\w-])--?(?:\w+[-_.])*{_NAME}[ \t]+",
+        rf"(?<![\w-])--?(?:[\w.-]*[-_.])?{_NAME}[ \t]+",
         rf"{_STRONG}[\"']?[ \t]*[:=][ \t]*",
         r"[\"']token[\"']:[ \t]*",
         r"\b(?:authorization[\"']?: *[\"']?(?:basic|token)|bearer) +",
