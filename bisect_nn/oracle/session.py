@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from bisect_nn.failure import Classifier, Kind, Observation, Outcome, Status, events
+from bisect_nn.failure import Classifier, Kind, Observation, Outcome, Status, Verdict, events
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.oracle.budget import Budget, BudgetSpent
 from bisect_nn.oracle.cache import RunCache
@@ -55,7 +55,7 @@ class Session:
         self._running: dict[_Key, Trial] = {}
         self._undecided: dict[_Key, Observation] = {}
         """Runs with no verdict. They are not asked for twice in one start, and are never stored."""
-        self._spot_checks, self._distrusts_passes = SpotChecks(), False
+        self._spot_checks, self._distrusts = SpotChecks(), False
 
     @classmethod
     @contextlib.contextmanager
@@ -77,17 +77,17 @@ class Session:
             Runner.open(config, notify=self.progress.note) as runner,
             contextlib.closing(Session(runner, self._cache, self.budget, self.progress)) as session,
         ):
-            session._distrusts_passes = self._distrusts_passes
+            session._distrusts = self._distrusts
             yield session
 
     @contextlib.contextmanager
-    def distrusting_passes(self) -> Iterator[None]:
-        """For runs that a claim rests on: a pass that an earlier start stored is run again."""
-        self._distrusts_passes = True
+    def distrusting_earlier_starts(self) -> Iterator[None]:
+        """For runs that a claim rests on: what an earlier start saw pass, or fail otherwise, is run again."""
+        self._distrusts = True
         try:
             yield
         finally:
-            self._distrusts_passes = False
+            self._distrusts = False
 
     def close(self) -> None:
         """Stop the runs that are still going."""
@@ -120,18 +120,14 @@ class Session:
             return submit()
         stored = classifier.classify(seen)
         if not (debug or key in self._undecided or self._cache.is_from_this_start(*key)):
-            if self._distrusts_passes and stored.status is Status.PASS:
+            verdict = target.verdict(stored)
+            if self._distrusts and verdict is not Verdict.SAME:
                 self._check_stored_verdicts(target)
                 return submit()
             # A flaky failure contradicts itself, and a hang is dear to repeat.
             is_steady = max(target.repeats, self.passes_needed(target.original.model)) == 1
-            if (
-                is_steady
-                and label == _FIRST_TRY
-                and stored.kind is not Kind.HANG
-                and not self._distrusts_passes
-            ):
-                self._spot_checks.offer(stored.status, lambda: submit().outcome())
+            if is_steady and label == _FIRST_TRY and stored.kind is not Kind.HANG and not self._distrusts:
+                self._spot_checks.offer(verdict, lambda: target.verdict(submit().outcome()))
         done: Future[Outcome] = Future()
         done.set_result(stored)
         return Trial(done, classifier)

@@ -6,7 +6,7 @@ that a resumed search has replayed are on its smallest models, and so are the li
 
 from collections.abc import Callable
 
-from bisect_nn.failure import Kind, Outcome, Status
+from bisect_nn.failure import Verdict
 
 MOST_CHECKS = 4
 
@@ -17,23 +17,20 @@ class StaleCache(Exception):
 
 class SpotChecks:
     def __init__(self) -> None:
-        self._latest: dict[Status, Callable[[], Outcome]] = {}
+        self._latest: dict[Verdict, Callable[[], Verdict]] = {}
         self._left = MOST_CHECKS
 
-    def offer(self, stored: Status, run_again: Callable[[], Outcome]) -> None:
-        self._latest[stored] = run_again
+    def offer(self, stored: Verdict, judge_again: Callable[[], Verdict]) -> None:
+        self._latest[stored] = judge_again
 
     def show_a_change(self) -> bool:
-        """Run the latest pass and the latest failure that were offered, and compare."""
+        """Repeat the latest run that was offered with each verdict, and compare."""
         while self._latest and self._left:
             self._left -= 1
-            stored, run_again = self._latest.popitem()
+            stored, judge_again = self._latest.popitem()
             # One failure refutes a stored pass, but one pass may be a flaky failure's luck.
-            if all(_contradicts(run_again(), stored) for _ in range(1 if stored is Status.PASS else 2)):
+            tries = 1 if stored is Verdict.PASSES else 2
+            if all(judge_again() not in (stored, Verdict.UNDECIDED) for _ in range(tries)):
                 self._latest.clear()
                 return True
         return False
-
-
-def _contradicts(outcome: Outcome, stored: Status) -> bool:
-    return {outcome.status, stored} == {Status.PASS, Status.FAIL} and outcome.kind is not Kind.HANG

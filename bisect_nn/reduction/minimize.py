@@ -73,7 +73,7 @@ class Minimizer:
             unscrubbed = self._unscrubbed = shrinker.smallest
             scrubber = self._scrub()
             scrubbed, unanswered = shrinker.best, shrinker.unanswered
-            with oracle.session.distrusting_passes():
+            with oracle.session.distrusting_earlier_starts():
                 finished = finished and self._apply(FINAL_SWEEP)
         if shrinker.best is not scrubbed:
             # Go on from the scrubbed model, since the same cut of the unscrubbed one need not fail.

@@ -85,7 +85,7 @@ def _reduce_target(
         return result
     # Its runs are full-size, so it comes when all else is written.
     try:
-        with oracle.session.distrusting_passes():
+        with oracle.session.distrusting_earlier_starts():
             return replace(result, workaround=find_workaround(oracle, repro, opened.bare, folder))
     except KeyboardInterrupt:
         raise Interrupted(result.bundle, result.nodes_after, result) from None

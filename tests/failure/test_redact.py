@@ -97,3 +97,8 @@ def test_a_script_keeps_its_settings_and_loses_the_machine(redact, monkeypatch):
     monkeypatch.setenv("SOC", "zx68a")
     script = Redactor([]).script("export SOC=zx68a\ntool --key k-12345678 /home/alice/sdk/a.json\n")
     assert script == "export SOC=zx68a\ntool --key <secret> <path>/a.json\n"
+
+
+@pytest.mark.parametrize("line", ["opt --disable-pass Fuse2 pass=Fold3", f"cc -{'a_' * 200} x"])
+def test_a_compilers_own_flags_are_no_secrets(line):
+    assert Redactor([])(line) == line

@@ -63,3 +63,15 @@ def test_a_resumed_night_reports_no_pass_from_before_the_upgrade(tmp_path):
     sdk.fails_on("Abs")
     night = rig.night()
     assert (night.exit_status, states(night)["z"]) == (1, "still passing")
+
+
+def test_a_stored_other_failure_does_not_make_a_result_minimal(tmp_path):
+    sdk = Sdk(tmp_path)
+    sdk.fails_on(
+        "Softsign", then="grep -aq Tanh \"$1\" && echo 'error: fused' || echo 'error: alone'; exit 1"
+    )
+    assert quick(MODEL, tmp_path / "out", cmd=sdk.cmd).nodes_after == 2
+    sdk.fails_on("Softsign", then="echo 'error: fused'; exit 1")
+    assert [culprit.op_type for culprit in quick(MODEL, tmp_path / "out", cmd=sdk.cmd).culprits] == [
+        "Softsign"
+    ]
