@@ -90,7 +90,8 @@ def _fill(bundle: Path, repro: Repro, oracle: Oracle, redact: Redactor, include:
         (bundle / "repro.sh").chmod(0o755)
     log = redact(repro.outcome.observation.log)
     _write_reports(bundle, report, repro, log)
-    ours = packed.files.values() if packed and toolchain.built_in else ()
+    copied = packed.files.values() if packed else ()
+    ours = (place for place in copied if toolchain.built_in or place.startswith("driver/driverkit/"))
     findings = audit(bundle, repro, redact, kept, public={"compare.py", *ours})
     against = list(objections(repro, findings))
     report = replace(

@@ -120,13 +120,14 @@ class Session:
             return submit()
         stored = classifier.classify(seen)
         if not (debug or key in self._undecided or self._cache.is_from_this_start(*key)):
-            verdict = target.verdict(stored)
-            if self._distrusts and verdict is not Verdict.SAME:
+            verdict, passes = target.verdict(stored), self.passes_needed(target.original.model)
+            # Until the replay has caught up with what is known of a flaky failure, it makes no claim.
+            if self._distrusts and verdict is not Verdict.SAME and target.repeats >= passes:
                 self._check_stored_verdicts(target)
                 return submit()
             # A flaky failure contradicts itself, and a hang is dear to repeat.
-            is_steady = max(target.repeats, self.passes_needed(target.original.model)) == 1
-            if is_steady and label == _FIRST_TRY and stored.kind is not Kind.HANG and not self._distrusts:
+            is_steady = max(target.repeats, passes) == 1 and stored.kind is not Kind.HANG
+            if is_steady and label == _FIRST_TRY and not self._distrusts:
                 self._spot_checks.offer(verdict, lambda: target.verdict(submit().outcome()))
         done: Future[Outcome] = Future()
         done.set_result(stored)

@@ -176,4 +176,5 @@ def test_a_last_check_that_the_budget_cuts_short_loses_no_work(tmp_path):
     assert (stopped.returncode, "goes on from here" in stopped.stderr) == (2, True)
     first = planted.runs[1:3]
     assert blamed(planted.reduce()) == ["Erf"]
-    assert not any(run in first for run in planted.runs[5:] if len(run) > 2)
+    # After the original come the spot checks of one stored pass and one stored failure.
+    assert not any(run in first for run in planted.runs[8:] if len(run) > 2)
