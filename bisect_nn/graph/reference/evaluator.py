@@ -32,6 +32,12 @@ from bisect_nn.sandbox.client import own_environment
 _SMALL_PACK = 1 << 16
 _LOAD_TIMEOUT = 600
 _ANY_OPSET = 13
+# With a fixed threshold, glibc gives a large tensor's memory back as soon as it is freed.
+_ENVIRONMENT = {
+    "ORT_DISABLE_TELEMETRY": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(4 << 20),
+}
 _AS_FLOAT, _SHAPE = ":as_float", ":shape"
 
 
@@ -54,7 +60,7 @@ class _Worker:
         command = Command(
             [sys.executable, "-m", worker.__name__, *pipes],
             str(sandbox.root),
-            {**own_environment(), "ORT_DISABLE_TELEMETRY": "1", "OPENBLAS_NUM_THREADS": "1"},
+            {**own_environment(), **_ENVIRONMENT},
             timeout=1e9,
             memory=psutil.virtual_memory().total // 2,
             grace=0,
