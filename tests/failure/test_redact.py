@@ -102,3 +102,8 @@ def test_a_script_keeps_its_settings_and_loses_the_machine(redact, monkeypatch):
 @pytest.mark.parametrize("line", ["opt --disable-pass Fuse2 pass=Fold3", f"cc -{'a_' * 200} x"])
 def test_a_compilers_own_flags_are_no_secrets(line):
     assert Redactor([])(line) == line
+
+
+def test_a_variables_path_goes_even_if_this_machine_has_no_such_folder(monkeypatch):
+    monkeypatch.setenv("DATA", "/zqmount/zqclient")
+    assert Redactor([])("reading /zqmount/zqclient/a.bin") == "reading <value>/a.bin"

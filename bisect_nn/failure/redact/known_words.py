@@ -8,6 +8,7 @@ import socket
 from collections.abc import Iterable, Iterator, Mapping
 
 from bisect_nn.failure.redact.everyday import is_everyday
+from bisect_nn.failure.redact.paths import is_local_path, is_system_path
 from bisect_nn.failure.redact.secrets import is_secret_name, secret_spans
 
 SECRET, VALUE = "secret", "value"
@@ -32,15 +33,19 @@ def identities(devices: Iterable[str]) -> dict[str, str]:
 
 
 def values_of(variables: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    """The values to take out wherever they stand, each with its kind. Paths are found as paths."""
+    """The values to take out wherever they stand, each with its kind."""
     for name, value in variables.items():
         yield from ((word, SECRET) for word in secrets_in(value))
         # A log may have each line of a value by itself.
         for line in (line.strip() for line in value.splitlines()):
             if is_secret_name(name):
                 yield from [(line, SECRET)] if _stands_out(line) else ()
-            elif not (is_everyday(line) or line[0] == "/" or _HARMLESS_VARIABLE.fullmatch(name)):
+            elif not (is_everyday(line) or _is_found_as_path(line) or _HARMLESS_VARIABLE.fullmatch(name)):
                 yield line, VALUE
+
+
+def _is_found_as_path(value: str) -> bool:
+    return value[0] == "/" and value.count("/") > 1 and (is_system_path(value) or is_local_path(value))
 
 
 def secrets_in(text: str) -> Iterator[str]:

@@ -21,6 +21,11 @@ def is_system_path(path: str) -> bool:
     return _SYSTEM.match(path) is not None
 
 
+def is_local_path(path: str) -> bool:
+    """A vendor's build paths tell the vendor something, and do not exist here."""
+    return not is_system_path(path) and (path[0] == "~" or os.path.exists(f"/{path.split('/')[1][:200]}"))
+
+
 def is_file_name(path: str) -> bool:
     """Whether the last part of a path names a file. A folder's name is often the project's or the customer's."""
     return os.path.isfile(path) or bool(

@@ -9,7 +9,13 @@ from pathlib import Path
 from bisect_nn.failure.masking import plain
 from bisect_nn.failure.redact.everyday import is_everyday
 from bisect_nn.failure.redact.known_words import SECRET, VALUE, identities, secrets_in, values_of
-from bisect_nn.failure.redact.paths import is_file_name, is_system_path, path_spans, path_spans_in_word
+from bisect_nn.failure.redact.paths import (
+    is_file_name,
+    is_local_path,
+    is_system_path,
+    path_spans,
+    path_spans_in_word,
+)
 from bisect_nn.failure.redact.secrets import is_secret_name, secret_spans
 
 _SCRATCH = re.compile(r"/nnb-\w+/\d+(/?)")
@@ -87,7 +93,7 @@ class Redactor:
             text = re.sub(r"(?<![\w/])/tmp/nnb-\w+/\d+", "scratch", found[0].decode(errors="replace"))
             # Bytes that are no text spell a short path now and then.
             paths = (text[start:end] for start, end in path_spans(text))
-            local = [path for path in paths if len(path) > 7 and path.isascii() and _is_local(path)]
+            local = [path for path in paths if len(path) > 7 and path.isascii() and is_local_path(path)]
             yield from ((path, "path") for path in local or self._folders.findall(text))
             yield from ((text[start:end], kind) for start, end, kind in self._known_words(text))
 
@@ -132,17 +138,12 @@ class Redactor:
             known = self._folders.match(text, start)
             if known and known.end() > end:
                 continue
-            if known or _is_local(text[start:end]):
+            if known or is_local_path(text[start:end]):
                 spans.append((start, end, _shortened(text[start:end])))
         text = _replaced(text, spans)
         # What is left of a known folder has one part, or a space or a bracket that hid its end.
         marked = self._folders.sub(_PRIVATE, text)
         return re.sub(rf"{_PRIVATE}[^\s:'\"()\[\],;=]*", lambda found: _shortened(found[0]), marked)
-
-
-def _is_local(path: str) -> bool:
-    """A vendor's build paths tell the vendor something, and do not exist here."""
-    return not is_system_path(path) and (path[0] == "~" or os.path.exists(f"/{path.split('/')[1][:200]}"))
 
 
 def _shortened(path: str) -> str:
