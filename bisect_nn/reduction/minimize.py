@@ -171,7 +171,7 @@ class Minimizer:
     ) -> bool:
         """The result did not fail every time. Returns whether that calls for another round."""
         oracle = self._oracle
-        if finished and oracle.target.is_hang and oracle.timeouts.candidate > timeout:
+        if oracle.target.is_hang and oracle.timeouts.candidate > timeout:
             self._progress.note(
                 "what looked like the hang was a slow run; searching again with a longer timeout"
             )

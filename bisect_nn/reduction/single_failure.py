@@ -53,8 +53,8 @@ class CauseReducer:
                     f"no scrubbed form of the reduced model is valid, so nothing is safe to post. It is in {partial}."
                 ) from None
             raise InputError(
-                "the failure needs some of the model's own values or names, and the budget ran out before it was "
-                f"clear which, so nothing is safe to post. The best model so far is in {partial}. The same "
+                "the budget ran out before it was clear which of the model's own values and names the failure "
+                f"needs, if any, so nothing is safe to post. The best model so far is in {partial}. The same "
                 "command goes on from here; or raise the budget."
             ) from None
         except NnbisectError:

@@ -8,9 +8,12 @@ import onnx
 import pytest
 
 import bisect_nn
+from bisect_nn.oracle.budget import BudgetSpent
+from bisect_nn.reduction import minimize
 from tests.support.networks import random_network, residual_network
 from tests.support.planted import Planted, blamed
 from tests.support.reducing import Reduced, chain, ops
+from tests.support.toys import quick, toy
 
 pytestmark = pytest.mark.slow
 
@@ -100,6 +103,20 @@ def test_a_slow_part_is_not_taken_for_the_hang(tmp_path):
         '<ir_version: 8, opset_import: ["": 17]> g (float[1] x) => (float[1] z) { y = Erf(x)  z = Tanh(y) }'
     )
     assert blamed(Planted(tmp_path, small, body).reduce("--timeout", "6s")) == ["Erf", "Tanh"]
+
+
+def test_a_result_that_was_seen_to_end_is_no_hang_even_when_the_budget_is_spent(tmp_path, monkeypatch):
+    def spent(problem):
+        raise BudgetSpent
+
+    monkeypatch.setattr(minimize, "SMALLER_NODES", [spent])
+    script = toy(tmp_path, 'grep -aq Neg "$1" && sleep 600; sleep 1.3')
+    small = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["": 17]> g (float[1] x) => (float[1] z) { y = Neg(x)  z = Tanh(y) }'
+    )
+    result = quick(small, tmp_path / "out", cmd=f"{script} {{model}}", timeout=6)
+    assert ops(onnx.load(result.model)) == ["Neg", "Tanh"]
+    assert result.reproduced[0] == result.reproduced[1]
 
 
 def test_a_compile_that_is_only_slow_is_not_a_hang(tmp_path):
