@@ -141,7 +141,12 @@ class Minimizer:
                 if not self._apply(FEWER_NODES):
                     return False
             self._check_harness()
-            return self._apply(SMALLER_NODES)
+            full_size = self._shrinker.smallest
+            finished = self._apply(SMALLER_NODES)
+            # Smaller sizes can turn a hang into a slow run, and there is no budget left to search again if so.
+            if not finished and self._oracle.target.is_hang and self._shrinker.smallest is not full_size:
+                self._shrinker.go_on_from(full_size)
+            return finished
 
     def _check_harness(self) -> None:
         """If every candidate failed, suspect the setup. If none did, suspect how nnbisect writes models."""

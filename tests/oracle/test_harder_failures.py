@@ -10,6 +10,7 @@ import pytest
 import bisect_nn
 from bisect_nn.oracle.budget import BudgetSpent
 from bisect_nn.reduction import minimize
+from bisect_nn.reduction.passes.sizes import shrink_sizes
 from tests.support.networks import random_network, residual_network
 from tests.support.planted import Planted, blamed
 from tests.support.reducing import Reduced, chain, ops
@@ -117,6 +118,20 @@ def test_a_result_that_was_seen_to_end_is_no_hang_even_when_the_budget_is_spent(
     result = quick(small, tmp_path / "out", cmd=f"{script} {{model}}", timeout=6)
     assert ops(onnx.load(result.model)) == ["Neg", "Tanh"]
     assert result.reproduced[0] == result.reproduced[1]
+
+
+def test_a_hang_keeps_its_sizes_if_the_budget_ends_while_they_shrink(tmp_path, monkeypatch):
+    def spent(problem):
+        raise BudgetSpent
+
+    monkeypatch.setattr(minimize, "SMALLER_NODES", [shrink_sizes, spent])
+    script = toy(tmp_path, '[ "$(wc -c <"$2")" -gt 4000 ] && sleep 600; sleep 1.3')
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["": 17]> g (float[1000] x) => (float[1000] z) { z = Tanh(x) }'
+    )
+    result = quick(model, tmp_path / "out", cmd=f"{script} {{model}} {{inputs}}", timeout=3)
+    assert onnx.load(result.model).graph.input[0].type.tensor_type.shape.dim[0].dim_value == 1000
+    assert result.runs <= 6, "no run is spent on finding that a smaller one is only slow"
 
 
 def test_a_compile_that_is_only_slow_is_not_a_hang(tmp_path):
