@@ -12,7 +12,6 @@ from bisect_nn.failure.masking import plain
 from bisect_nn.failure.rates import passes_needed
 from bisect_nn.failure.redact import is_secret_name
 from bisect_nn.toolchain.kinds import Toolchain
-from bisect_nn.toolchain.kinds.artifact import Artifact
 from bisect_nn.toolchain.kinds.packing import Packed
 from bisect_nn.toolchain.kinds.rounded_outputs import rounded_outputs
 
@@ -23,7 +22,7 @@ _SEARCH_PATHS = ("PYTHONPATH", "LD_LIBRARY_PATH")
 class Script:
     def __init__(self, packed: Packed, needs: Needs, toolchain: Toolchain) -> None:
         self._packed, self._needs, self._rules = packed, needs, toolchain.rules
-        self._artifact = Artifact(pattern) if (pattern := toolchain.config.expect_file) else None
+        self._artifact = toolchain.artifact
         self._product = needs.word(self._artifact.root) if self._artifact else ""
         secrets = list(filter(is_secret_name, packed.variables))
         for name in secrets:

@@ -10,6 +10,7 @@ from typing import Any
 
 from bisect_nn.failure.redact import Redactor, is_system_path
 from bisect_nn.failure.redact.paths import is_file_name, path_spans_in_word
+from bisect_nn.failure.redact.redactor import disjoint
 from bisect_nn.toolchain.files import PLACEHOLDER, PLACEHOLDERS
 
 _PYTHON = "NNBISECT_PYTHON"
@@ -112,11 +113,10 @@ class Needs:
             if (private := self._private_part(word[start:end]))
         ]
         pieces, done = [], 0
-        for start, end, what in sorted([*paths, *secrets], key=lambda span: (span[0], -span[1])):
-            if start >= done:
-                need = self._need_word(word[start:end], what) if what else self._need_file(word[start:end])
-                pieces += [(False, word[done:start]), (True, need.variable)]
-                done = end
+        for start, end, what in disjoint([*paths, *secrets]):
+            need = self._need_word(word[start:end], what) if what else self._need_file(word[start:end])
+            pieces += [(False, word[done:start]), (True, need.variable)]
+            done = end
         return [*pieces, (False, word[done:])]
 
     def _need_word(self, word: str, what: str) -> Need:

@@ -101,7 +101,8 @@ def _fill(bundle: Path, repro: Repro, oracle: Oracle, redact: Redactor, include:
         why_not_safe=[reason for reason, _ in against],
         next_steps=[step for _, step in against],
     )
-    _write_reports(bundle, report, repro, log)
+    if findings or against:
+        _write_reports(bundle, report, repro, log)
     return report
 
 

@@ -98,6 +98,10 @@ class _Reading:
         self._matched = self._line(classifier.match) if classifier.match else ""
         self._errors = ErrorLines(classifier.names, classifier.noise)
 
+    @property
+    def _last_line(self) -> str:
+        return self.log.strip().rpartition("\n")[2]
+
     def outcome(self) -> Outcome:
         return (
             self._no_verdict()
@@ -144,7 +148,7 @@ class _Reading:
         """A run that ended with status 0 though the program in it did not start."""
         if self._death():
             return None
-        last = self.log.strip().rpartition("\n")[2]
+        last = self._last_line
         for hit in re.finditer(rules.MISSING_PROGRAM, self.log, re.MULTILINE):
             if hit[0].strip() == last or not re.match(rules.SYSTEM_SHELL, hit[0]):
                 return Outcome(Status.SETUP, self._seen, f"{hit[0]}. {_NEVER_STARTED}")
@@ -161,7 +165,7 @@ class _Reading:
             assert death.signature is not None
             gave_up = death.signature.signal in _DELIBERATE
             return next((line for line in errors if gave_up and line in death.evidence), "")
-        last = self.log.strip().rpartition("\n")[2].strip()
+        last = self._last_line.strip()
         return errors[0] if errors else last if last in lines and self._status != 0 else ""
 
     def _stopped(self) -> Outcome | None:
@@ -211,7 +215,7 @@ class _Reading:
             return None
         raised, status = last_exception(self.log), f"status {self._status}"
         if self._status in (126, 127) and not (raised or self._seen.last(events.ToolFailed)):
-            last = self.log.strip().rpartition("\n")[2]
+            last = self._last_line
             message = f"a program could not be found or started (exit status {self._status}): {last}"
             return Outcome(Status.SETUP, self._seen, message)
         vendor, assertion = self._vendor_cause(), self._line(rules.ASSERTION, last=True)

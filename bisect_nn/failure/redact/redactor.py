@@ -106,7 +106,7 @@ class Redactor:
         """Where a word of a command has a user name, host name, device or secret, and which of those it is."""
         secrets = [(0, len(word))] if word in self._typed_secrets else secret_spans(word)
         known = (span for span in self._known_words(word) if span[2] != VALUE)
-        return _disjoint([*((start, end, SECRET) for start, end in secrets), *known])
+        return disjoint([*((start, end, SECRET) for start, end in secrets), *known])
 
     def _known_words(self, text: str) -> Iterator[tuple[int, int, str]]:
         for found in () if is_system_path(text) and " " not in text else self._word.finditer(text):
@@ -158,7 +158,7 @@ def _any_of(words: Iterable[str], before: str = "", after: str = "") -> re.Patte
     return re.compile(f"{before}(?:{choices or '(?!)'}){after}")
 
 
-def _disjoint(spans: Iterable[tuple[int, int, str]]) -> Iterator[tuple[int, int, str]]:
+def disjoint(spans: Iterable[tuple[int, int, str]]) -> Iterator[tuple[int, int, str]]:
     """In order, and of two that overlap only the one that starts first, or else the longer."""
     done = 0
     for start, end, label in sorted(spans, key=lambda span: (span[0], -span[1])):
@@ -169,7 +169,7 @@ def _disjoint(spans: Iterable[tuple[int, int, str]]) -> Iterator[tuple[int, int,
 
 def _replaced(text: str, spans: Iterable[tuple[int, int, str]]) -> str:
     pieces, done = [], 0
-    for start, end, mark in _disjoint(spans):
+    for start, end, mark in disjoint(spans):
         pieces += [text[done:start], mark]
         done = end
     return "".join([*pieces, text[done:]])

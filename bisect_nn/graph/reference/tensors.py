@@ -118,7 +118,7 @@ class Reference:
         """Describe the outputs of these nodes that are new, and get the data of the `live` ones."""
         index, store = self._index, self._store
         written = [name for at in stretch for name in index.writes[at]]
-        random = {name for at in stretch if _is_random(index.nodes[at]) for name in index.writes[at]}
+        random = {name for at in stretch if is_random(index.nodes[at]) for name in index.writes[at]}
         open_ = [name for name in written if name not in self._known or store.lacks(name)]
         new = [name for name in open_ if name not in self._known]
         read = {name for at in stretch for name in index.reads[at]}.difference(written)
@@ -214,5 +214,5 @@ class Reference:
         return model, feeds
 
 
-def _is_random(node: NodeProto) -> bool:
+def is_random(node: NodeProto) -> bool:
     return any(inner.op_type in RANDOM_OPS for inner in walk.nested([node]))

@@ -4,13 +4,12 @@ import numpy as np
 from onnx import NodeProto
 
 from bisect_nn.graph.ir import walk
-from bisect_nn.graph.ir.index import RANDOM_OPS
 from bisect_nn.graph.ir.values import Value
-from bisect_nn.graph.reference.tensors import Reference
+from bisect_nn.graph.reference.tensors import Reference, is_random
 
 
 def is_undefined(node: NodeProto, reference: Reference) -> bool:
-    return any(inner.op_type in RANDOM_OPS for inner in walk.nested([node])) or _writes_twice(node, reference)
+    return is_random(node) or _writes_twice(node, reference)
 
 
 def _writes_twice(node: NodeProto, reference: Reference) -> bool:

@@ -10,6 +10,7 @@ from bisect_nn.failure import Classifier, Observation, Rule
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.toolchain.config import Config
 from bisect_nn.toolchain.container.image import Container
+from bisect_nn.toolchain.kinds.artifact import Artifact
 from bisect_nn.toolchain.kinds.packing import Packed, ScriptWriter
 from bisect_nn.toolchain.registry.lookup import find_backend
 from bisect_nn.toolchain.registry.manifest import TOLERANCES, Option
@@ -53,6 +54,7 @@ class Toolchain(ABC):
     def __init__(self, config: Config) -> None:
         self.config = config
         """The user's settings, with the toolchain's defaults filled in."""
+        self.artifact = Artifact(config.expect_file) if config.expect_file else None
         self.option_specs: Mapping[str, Option] = {}
         self.options: Mapping[str, str] = {}
         """The value of each option that was given or has a default."""

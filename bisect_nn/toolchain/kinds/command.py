@@ -16,7 +16,6 @@ from bisect_nn.graph.ir.values import flatten, write_npz
 from bisect_nn.text.progress import Notify, ignore
 from bisect_nn.toolchain.config import Config
 from bisect_nn.toolchain.files import INPUT_LIST, INPUTS, MODEL, PLACEHOLDER, PLACEHOLDERS
-from bisect_nn.toolchain.kinds.artifact import Artifact
 from bisect_nn.toolchain.kinds.fingerprint import Reach, digest, stamp
 from bisect_nn.toolchain.kinds.packing import Packed, ScriptWriter
 from bisect_nn.toolchain.kinds.sandboxed import SandboxedToolchain
@@ -50,7 +49,6 @@ class CommandToolchain(SandboxedToolchain):
             )
         if config.compares and "outputs" not in self.used:
             raise InputError("--compare needs {outputs} in --cmd: the .npz file that your program writes.")
-        self._artifact = Artifact(config.expect_file) if config.expect_file else None
         self.assignments: dict[str, str] = {}
         per_run = []
         while len(words) > 1 and re.match(r"[A-Za-z_]\w*=", words[0]):
@@ -79,11 +77,11 @@ class CommandToolchain(SandboxedToolchain):
 
         A copy from an earlier run by hand must not pass for this run's.
         """
-        return self._artifact is not None and self._artifact.is_named_by(word.rpartition("=")[2])
+        return self.artifact is not None and self.artifact.is_named_by(word.rpartition("=")[2])
 
     def _product_folders(self, tokens: Iterable[str]) -> list[str]:
         """The user's folders in which the artifact is made. Scratch gets an empty one of each name."""
-        named = [*filter(self._is_artifact, tokens), *([self._artifact.root] if self._artifact else [])]
+        named = [*filter(self._is_artifact, tokens), *([self.artifact.root] if self.artifact else [])]
         paths = (Path(os.path.normpath(word)) for word in named if not os.path.isabs(word))
         folders = {folder for path in paths for folder in (path, *path.parents) if folder.parts}
         return sorted(
@@ -97,8 +95,8 @@ class CommandToolchain(SandboxedToolchain):
             return word
         value = word.rpartition("=")[2]
         if (
-            self._artifact
-            and self._artifact.is_anywhere
+            self.artifact
+            and self.artifact.is_anywhere
             and ".." not in value
             and os.path.isdir(self.config.path(value))
         ):

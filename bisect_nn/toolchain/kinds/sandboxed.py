@@ -23,7 +23,6 @@ from bisect_nn.toolchain.config import Config
 from bisect_nn.toolchain.container.image import Container
 from bisect_nn.toolchain.debugger.gdb import debugged, gdb
 from bisect_nn.toolchain.kinds import output_checks
-from bisect_nn.toolchain.kinds.artifact import Artifact
 from bisect_nn.toolchain.kinds.base import Cancelled, Slot, Toolchain
 from bisect_nn.toolchain.kinds.repeats import repeated
 
@@ -115,7 +114,7 @@ class _SandboxSlot:
         with sandbox.scratch() as folder:
             toolchain.write_files(candidate, folder, left)
             command = self._command(folder, left)
-            artifact = Artifact(config.expect_file) if config.expect_file else None
+            artifact = toolchain.artifact
             before = artifact.files(folder) if artifact else set()
             finished = sandbox.run(debugged(command) if debug else command, cancel)
             if finished.ending is Ending.CANCELLED:
