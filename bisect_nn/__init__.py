@@ -8,17 +8,24 @@ from bisect_nn.version import __version__
 if TYPE_CHECKING:
     from bisect_nn.api import reduce, replay, run
     from bisect_nn.failure import Kind, Signature
+    from bisect_nn.failure.accuracy import Accuracy
+    from bisect_nn.failure.offload import CpuNode, Offload
     from bisect_nn.reduction.result import Culprit, Interrupted, OtherFailure, Reduction
+    from bisect_nn.toolchain.pinning import Pinned
     from bisect_nn.toolchain.run_once import RunResult
 
 __all__ = [
+    "Accuracy",
+    "CpuNode",
     "Culprit",
     "InputError",
     "Interrupted",
     "Kind",
     "NnbisectError",
     "NoFailureError",
+    "Offload",
     "OtherFailure",
+    "Pinned",
     "Reduction",
     "RunResult",
     "Signature",

@@ -3,12 +3,19 @@
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from typing_extensions import Unpack
 
+from bisect_nn.bundle.folder import OutputFolder, refuse_to_overwrite
+from bisect_nn.bundle.private import write_pinned
 from bisect_nn.bundle.replay import replay_bundle
+from bisect_nn.errors import InputError
 from bisect_nn.failure import Kind, Signature
+from bisect_nn.failure.accuracy import Accuracy
+from bisect_nn.failure.offload import CpuNode, Offload
+from bisect_nn.graph.candidate import Candidate
 from bisect_nn.inputs.opening import InputSpec, ModelSource, SampleSource
 from bisect_nn.reduction.pipeline import reduce_model
 from bisect_nn.reduction.plan import Plan
@@ -22,14 +29,19 @@ from bisect_nn.toolchain.config import (
     make_config,
     one_or_several,
 )
+from bisect_nn.toolchain.pinning import Pinned
 from bisect_nn.toolchain.run_once import RunResult, run_once
 
 # The package's `__init__` re-exports these names.
 __all__ = [
+    "Accuracy",
+    "CpuNode",
     "Culprit",
     "Interrupted",
     "Kind",
+    "Offload",
     "OtherFailure",
+    "Pinned",
     "Reduction",
     "RunResult",
     "Signature",
@@ -83,25 +95,38 @@ def reduce(
         all=all,
         include=[Path(config.path(os.fspath(path))) for path in one_or_several(include)],
     )
-    folder = Path(tempfile.mkdtemp(prefix="nnbisect-") if output is None else output)
-    return reduce_model(
-        model, _spec(input_shapes, inputs, calibration), config, plan, folder, _progress(verbosity)
-    )
+    spec = _spec(input_shapes, inputs, calibration)
+    return reduce_model(model, spec, config, plan, _output(output), _progress(verbosity))
 
 
 def run(
     model: ModelSource,
     backend: PathLike | Predicate | None = None,
     *,
+    output: PathLike | None = None,
     input_shapes: Shapes = (),
     inputs: SampleSource | Sequence[SampleSource] = (),
     calibration: SampleSource | Sequence[SampleSource] = (),
     verbosity: int = 0,
     **toolchain: Unpack[ToolchainOptions],
 ) -> RunResult:
-    """Run `model` once, in the sandbox. Raises ToolchainError if that gives neither a pass nor a failure."""
-    spec = _spec(input_shapes, inputs, calibration)
-    return RunResult.of(run_once(model, spec, make_config(backend, toolchain), _progress(verbosity).note))
+    """Run `model` once, in the sandbox. Raises ToolchainError if that gives neither a pass nor a failure.
+
+    If its dynamic shapes had to be pinned, the pinned model goes to `output`, or else to a new temporary folder.
+    """
+    spec, progress = _spec(input_shapes, inputs, calibration), _progress(verbosity)
+
+    def hand_over(pinned: Candidate) -> Path | None:
+        try:
+            refuse_to_overwrite(path := _output(output), [model, *spec.data, *spec.calibration])
+            with OutputFolder(path) as folder:
+                return write_pinned(folder, pinned)
+        except InputError as error:  # The verdict stands without the file.
+            progress.note(f"the pinned model is not written: {error}")
+            return None
+
+    found = run_once(model, spec, make_config(backend, toolchain), progress.note, hand_over=hand_over)
+    return replace(RunResult.of(*found), notes=progress.notes)
 
 
 def replay(
@@ -114,6 +139,10 @@ def replay(
 ) -> RunResult:
     """Run the installed backend on a bundle's model. Only with `trust` is anything in the bundle executed."""
     return replay_bundle(Path(bundle), make_config(backend, toolchain), trust, _progress(verbosity).note)
+
+
+def _output(given: PathLike | None) -> Path:
+    return Path(tempfile.mkdtemp(prefix="nnbisect-") if given is None else given)
 
 
 def _spec(

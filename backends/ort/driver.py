@@ -1,15 +1,16 @@
 """Load a model in ONNX Runtime and run it."""
 
-import json
 import os
 import re
-from collections import Counter
 from typing import Any, Dict
 
+import placement
 from ort_options import CPU, Setup
 
 from driverkit import Job, SetupError, Undecided, importing, main
+from driverkit.ort_placement import QNN_TRACE, RECORD_ASSIGNMENT, assigned
 
+QNN = "QNNExecutionProvider"
 NUMPY_TYPES = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}
 # Earlier releases accept session.disable_cpu_ep_fallback, as they do any key, and ignore it.
 CAN_FORBID_CPU = (1, 16)
@@ -25,17 +26,26 @@ def locate(job: Job) -> Setup:
 def run(job: Job, setup: Setup) -> None:
     offloads = setup.providers != [CPU]
     options = setup.session_options()
+    records = offloads and hasattr(setup.ort.InferenceSession, "get_provider_graph_assignment_info")
     if offloads:
         # The profile is the one record, in every release, of which provider ran each node.
         options.enable_profiling = True
+    if records:
+        options.add_session_config_entry(RECORD_ASSIGNMENT, "1")
     job.stage("load")
     notes = [setup.level, *map("=".join, [*setup.attributes.items(), *setup.entries.items()])]
     call = "onnxruntime.InferenceSession('model.onnx', providers={})  # {}"
     job.command([call.format(setup.providers, ", ".join(notes))])
     job.script(*setup.script())
+    traced = dict(QNN_TRACE, **setup.settings_of(QNN)) if records and QNN in setup.providers else None
+    if traced:
+        setup.settings_of(QNN).update(traced)
     session = open_session(job, setup, options, len(setup.providers))
+    placed = assigned(session, traced) if records else None
     if job.compile_only:
-        if offloads:
+        if placed:
+            job.offloaded(*placement.without_run(placed))
+        elif offloads:
             del session  # A device may not have the memory for two sessions.
             require_offload(job, setup)
         return
@@ -49,13 +59,7 @@ def run(job: Job, setup: Setup) -> None:
     for _ in job.inferences():
         job.save_outputs(infer(job, setup.ort, session))
     if offloads:
-        with open(session.end_profiling(), encoding="utf-8") as file:
-            # Each inference records the same nodes again.
-            nodes = {(event.get("name"), event.get("args", {}).get("provider")) for event in json.load(file)}
-        placed = Counter(provider for _, provider in nodes)
-        del placed[None]
-        print("[driver] nodes run by each provider: {}".format(dict(placed)))
-        job.offloaded(sum(placed[name] for name in setup.providers if name != CPU), sum(placed.values()))
+        job.offloaded(*placement.after_run(job, session.end_profiling(), placed))
 
 
 def open_session(job: Job, setup: Setup, options: Any, count: int) -> Any:
@@ -106,6 +110,7 @@ def require_offload(job: Job, setup: Setup) -> None:
         open_session(job, setup, options, before_cpu)
     except Exception as error:
         raise on_cpu from error
+    job.offloaded(job.node_count, job.node_count)
 
 
 def infer(job: Job, ort: Any, session: Any) -> Dict[str, Any]:

@@ -60,6 +60,9 @@ class Setup:
         self.session_options()
         self._find_providers()
 
+    def settings_of(self, provider: str) -> Dict[str, str]:
+        return self.settings[self.providers.index(provider)]
+
     def session_options(self) -> Any:
         options = self.ort.SessionOptions()
         options.graph_optimization_level = getattr(self.ort.GraphOptimizationLevel, self.level)

@@ -4,6 +4,7 @@ import os
 from typing import Any, Dict, NamedTuple
 
 from driverkit import Job, NullBuild, SetupError, importing, main, pip_advice
+from driverkit.ort_placement import QNN_TRACE, RECORD_ASSIGNMENT, assigned
 from driverkit.own_program import run_own_program
 
 CONTEXT = "artifacts/context.onnx"
@@ -65,9 +66,7 @@ def run(job: Job, qnn: Qnn) -> None:
             raise
         print(error)
         raise NullBuild("QNN could not finalize the graph") from error
-    # get_providers() lists QNN even when it took no node or never started.
-    parts = [(part.ep_name, len(part.get_nodes())) for part in session.get_provider_graph_assignment_info()]
-    job.offloaded(sum(size for name, size in parts if name == qnn.plugin.EP_NAME), sum(n for _, n in parts))
+    job.offloaded(*assigned(session, dict(QNN_TRACE, **job.options)))
     if job.compile_only:
         return
     job.stage("run")
@@ -111,12 +110,12 @@ def session_options(job: Job, qnn: Qnn, model: str) -> Any:
         "options.add_provider_for_devices(devices, provider)",
         "session = ort.InferenceSession({!r}, options, enable_fallback=False)".format(model),
     )
-    entries["session.record_ep_graph_assignment_info"] = "1"
+    entries[RECORD_ASSIGNMENT] = "1"
     for key, value in entries.items():
         options.add_session_config_entry(key, value)
     if "backend_type" not in provider:
         provider.setdefault("backend_path", qnn.plugin.get_qnn_htp_path())
-    options.add_provider_for_devices(qnn.devices, provider)
+    options.add_provider_for_devices(qnn.devices, dict(QNN_TRACE, **provider))
     return options
 
 

@@ -108,6 +108,9 @@ def infer(
         if not job.run_cmd:
             log.print_record()
             raise NullBuild("{} exited with status 0 but did not write every output".format(program))
+    # The runner is never allowed to fall back, so a run that ends well had every layer on the runtime named.
+    if not (job.run_cmd or job.backend.endswith("-cpu")):
+        job.offloaded(job.node_count, job.node_count)
 
 
 def _run_on_host(job: Job, sdk: Sdk, launch: Launch, log: RuntimeLog) -> None:

@@ -132,7 +132,10 @@ def parse(job: Job, tidl: Tidl, source: Source, frames: Frames, long_names: bool
     options = dict(tidl.options, **renamed_lists(job, source.renames))
     options[FRAMES] = str(len(frames))
     session = open_session(job, tidl, source.path, COMPILER, options)
-    job.offloaded(sum(ti_artifacts.subgraph_sizes()), ti_artifacts.graph_size(job))
+    sizes = ti_artifacts.subgraph_sizes()
+    job.offloaded(
+        sum(sizes), ti_artifacts.graph_size(job), len(sizes), ti_artifacts.cpu_nodes(source.renames)
+    )
     return session
 
 

@@ -2,11 +2,13 @@
 
 import glob
 import os
-from typing import List
+import re
+from typing import Dict, List
 
-from driverkit import Job, NullBuild
+from driverkit import CpuNode, Job, NullBuild
 
 FOLDER = "artifacts"
+_GRAPH_ROW = re.compile(r"(\d+) (.+?) (\S+) outputAdjNodes (?:.* diagInfo (.*))?")
 
 
 def _written(pattern: str) -> List[str]:
@@ -15,18 +17,39 @@ def _written(pattern: str) -> List[str]:
     ]
 
 
-def subgraph_sizes() -> List[int]:
+def subgraphs() -> List[List[int]]:
     """Read allowedNode.txt, which has the number of subgraphs, and then the size and node indices of each."""
     try:
         with open(os.path.join(FOLDER, "allowedNode.txt")) as file:
             numbers = [int(word) for word in file.read().split()]
-        sizes, position = [], 1
+        found, position = [], 1
         for _ in range(numbers[0]):
-            sizes.append(numbers[position])
-            position += numbers[position] + 1
+            size = numbers[position]
+            found.append(numbers[position + 1 : position + 1 + size])
+            position += size + 1
     except (OSError, ValueError, IndexError) as error:
         raise NullBuild("TIDL left no readable allowedNode.txt after partitioning") from error
-    return sizes
+    return found
+
+
+def subgraph_sizes() -> List[int]:
+    return [len(nodes) for nodes in subgraphs()]
+
+
+def cpu_nodes(renames: Dict[str, str]) -> List[CpuNode]:
+    """The nodes in graphvizInfo.txt that no subgraph has. `renames` is what the driver did to tensor names."""
+    offloaded = {index for nodes in subgraphs() for index in nodes}
+    back, found = {new: old for old, new in renames.items()}, []
+    for path in _written("tempDir/graphvizInfo.txt"):
+        with open(path, encoding="utf-8", errors="replace") as file:
+            for row in filter(None, map(_GRAPH_ROW.match, file)):
+                index, name, op_type, diagnosis = row.groups("")
+                # A diagnosis reads "KIND: reason -- details". That of a supported node gives no reason.
+                kind, _, reason = diagnosis.partition("--")[0].rpartition(":")
+                if int(index) not in offloaded:
+                    reason = "" if "SUPPORTED" in kind.split() else reason.strip()
+                    found.append(CpuNode(back.get(name, name), op_type, reason))
+    return found
 
 
 def graph_size(job: Job) -> int:

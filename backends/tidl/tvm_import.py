@@ -44,7 +44,7 @@ class ImportStatus:
             job.emit("offloaded", count=0, total=job.node_count)
             raise Undecided("not exercised: TVM offloaded no subgraph to TIDL")
         if counts and int(counts.group(1)):
-            job.offloaded(int(counts.group(1)), int(counts.group(2)))
+            job.offloaded(int(counts.group(1)), int(counts.group(2)), subgraphs)
         ti_artifacts.require_memory_plans(job, subgraphs)
 
 

@@ -73,6 +73,7 @@ def make_report(
             memory=config.memory_cap if outcome.kind is Kind.OUT_OF_MEMORY else None,
             repeat=config.inferences if config.inferences > 1 else None,
             ignore_child_deaths=config.ignore_child_deaths,
+            require_offload="all" if outcome.kind is Kind.FALLBACK else None,
         ),
         model=model_facts(repro.model),
         host=f"{platform.system()} {platform.machine()}, {' '.join(platform.libc_ver())}".rstrip(", "),

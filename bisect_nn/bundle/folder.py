@@ -4,7 +4,7 @@ import contextlib
 import fcntl
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from bisect_nn.errors import InputError
@@ -75,6 +75,13 @@ class OutputFolder:
 
     def remove(self, name: str) -> None:
         _remove(self.path / name)
+
+
+def refuse_to_overwrite(output: Path, given: Iterable[object]) -> None:
+    """Raise if one of the paths among `given` lies in the output folder."""
+    for path in given:
+        if isinstance(path, str | os.PathLike) and Path(path).resolve().is_relative_to(output.resolve()):
+            raise InputError(f"{path} is inside the output folder {output}. Choose another folder with -o.")
 
 
 def _remove(path: Path) -> None:

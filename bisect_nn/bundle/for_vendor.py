@@ -70,6 +70,8 @@ class _Additions:
         kind = self._repro.outcome.kind
         if not self._offer.reaches_the_end:
             return "the backend has none for the stage that fails"
+        if kind is Kind.FALLBACK:
+            return "the backend has none that checks where the nodes run"
         if kind in (Kind.HANG, Kind.REBOOT):
             return f"checking it would take another {kind.value}"
         mismatch = self._repro.outcome.observation.last(events.OutputMismatch)

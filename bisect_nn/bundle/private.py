@@ -13,7 +13,7 @@ from bisect_nn.graph.printing import printable
 from bisect_nn.oracle.target import Failing
 from bisect_nn.toolchain.files import INPUTS, MODEL
 
-PARTIAL, OTHERS, WORKAROUND = "partial", "other-failures", "workaround"
+PARTIAL, OTHERS, WORKAROUND, PINNED = "partial", "other-failures", "workaround", "pinned"
 _SEEN = {
     Verdict.SAME: "fails by itself",
     Verdict.PASSES: "passes by itself",
@@ -27,6 +27,13 @@ def write_partial(folder: OutputFolder, failing: Failing) -> Path:
     with folder.replacing(PARTIAL) as path:
         _write_failing(path, failing)
     return folder.path / PARTIAL
+
+
+def write_pinned(folder: OutputFolder, model: Candidate) -> Path:
+    with folder.replacing(PINNED) as path:
+        path.mkdir()
+        model.save(path / MODEL)
+    return folder.path / PINNED / MODEL
 
 
 def write_others(folder: OutputFolder, others: Sequence[Failing]) -> list[Path]:

@@ -134,6 +134,7 @@ def _judging(table: Mapping[str, Any]) -> Judging:
         memory=entry("memory", lambda size: int(_positive(size))),
         repeat=entry("repeat", lambda count: int(_positive(count))),
         ignore_child_deaths=bool(table.get("ignore_child_deaths")),
+        require_offload=entry("require_offload", str),
     )
 
 

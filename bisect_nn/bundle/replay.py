@@ -32,7 +32,7 @@ def replay_bundle(path: Path, config: Config, trust: bool, notify: Notify) -> Ru
         passes = 1 if scripted else bundle.passes_needed
         if passes > 1:
             notify(f"the bundle's failure is flaky, so its model must pass {passes} times")
-        outcome = run_once(
+        outcome, _ = run_once(
             bundle.model, spec, config_for(bundle, config, trust), notify, not scripted, passes
         )
     result = RunResult.of(outcome)
@@ -99,7 +99,11 @@ def config_for(bundle: Bundle, config: Config, trust: bool) -> Config:
     )
     if config.cmd is not None:
         return judged
-    judged = replace(judged, stop_after=config.stop_after or judging.stop_after)
+    judged = replace(
+        judged,
+        stop_after=config.stop_after or judging.stop_after,
+        require_offload=judging.require_offload or config.require_offload,
+    )
     installed = built_in_backends().get(bundle.backend) if bundle.built_in else None
     if config.backend is not None and (installed is None or config.backend != bundle.backend):
         return judged

@@ -53,6 +53,7 @@ class Judging:
     memory: int | None = None
     repeat: int | None = None
     ignore_child_deaths: bool = False
+    require_offload: str | None = None
 
 
 @dataclass(frozen=True)

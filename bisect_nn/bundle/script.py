@@ -17,6 +17,11 @@ from bisect_nn.toolchain.kinds.rounded_outputs import rounded_outputs
 
 # These name folders of the user's machine, which the toolchain's own setup provides elsewhere.
 _SEARCH_PATHS = ("PYTHONPATH", "LD_LIBRARY_PATH")
+_RULES_THAT_SHOW: dict[Kind | None, RuleKind] = {
+    Kind.CHILD_DIED: RuleKind.CHILD_DIED,
+    Kind.NULL_BUILD: RuleKind.FAILURE,
+    Kind.FALLBACK: RuleKind.ON_CPU,
+}
 
 
 class Script:
@@ -75,7 +80,7 @@ class Script:
             return []
         if outcome.kind is Kind.LOG_MATCH and judging.match:
             return [judging.match]
-        kind = {Kind.CHILD_DIED: RuleKind.CHILD_DIED, Kind.NULL_BUILD: RuleKind.FAILURE}.get(outcome.kind)  # type: ignore[arg-type]
+        kind = _RULES_THAT_SHOW.get(outcome.kind)
         patterns = [rule.pattern for rule in self._rules if rule.kind is kind]
         if outcome.kind is Kind.CHILD_DIED:
             patterns += [*rules.DEATHS.values(), rules.ASSERTION]

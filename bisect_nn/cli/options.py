@@ -3,6 +3,7 @@
 import dataclasses
 import json
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -60,6 +61,9 @@ toolchain_options = _stacked(
         is_flag=True,
         help="A helper's crash is harmless if the toolchain survives it.",
     ),
+    click.option(
+        "--require-offload", metavar="all|90%", help="Fewer nodes than this on the accelerator is a failure."
+    ),
     click.option("--compare", is_flag=True, help="Wrong numbers count as a failure."),
     click.option("--rtol", type=float, help="Relative tolerance (default: by the backend's precision)."),
     click.option("--atol", type=float, help="Absolute tolerance."),
@@ -100,6 +104,10 @@ output_options = _stacked(
     click.option("-q", "--quiet", is_flag=True, help="No progress."),
     click.option("-v", "--verbose", is_flag=True, help="More detail."),
 )
+
+
+def default_output(given: str) -> str:
+    return f"nnbisect-{Path(given).stem}"
 
 
 def verbosity(quiet: bool, verbose: bool) -> int:

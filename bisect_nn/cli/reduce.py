@@ -1,6 +1,5 @@
 """`nnbisect MODEL`."""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -52,7 +51,7 @@ def reduce(model: str, output: str | None, as_json: bool, quiet: bool, verbose: 
     Exit status: 0 bundle written, 1 the model does not fail, 2 bad usage or input, 3 toolchain or device
     unusable, 130 interrupted.
     """
-    folder = output or f"nnbisect-{Path(model).stem}"
+    folder = output or options.default_output(model)
     try:
         result = bisect_nn.reduce(model, output=folder, verbosity=options.verbosity(quiet, verbose), **given)
     except bisect_nn.Interrupted as stop:

@@ -55,7 +55,7 @@ def regress(
     from bisect_nn.regress.run import RegressOptions, run_regression
     from bisect_nn.text.units import parse_duration
 
-    folder = Path(output or f"nnbisect-{Path(suite).stem}")
+    folder = Path(output or options.default_output(suite))
     seconds = None if budget is None else parse_duration(budget)
     settings = RegressOptions(budget=seconds, verbosity=options.verbosity(quiet, verbose), **given)
     summary = run_regression(Path(suite), folder, settings)

@@ -7,20 +7,25 @@ import click
 import bisect_nn
 from bisect_nn.cli import options
 
-_TAIL = 30
-
 
 @click.command(context_settings=options.SETTINGS, no_args_is_help=True)
 @click.argument("model")
+@click.option(
+    "-o",
+    "--output",
+    metavar="DIR",
+    help="Where to write the model if its shapes are pinned (default: nnbisect-MODEL in this folder).",
+)
 @options.toolchain_options
 @options.input_options
 @options.output_options
-def run(model: str, as_json: bool, quiet: bool, verbose: bool, **given: Any) -> int:
-    """Run a model once in the sandbox: verdict, signature and log.
+def run(model: str, output: str | None, as_json: bool, quiet: bool, verbose: bool, **given: Any) -> int:
+    """Run a model once in the sandbox: its verdict, what is offloaded, and for a failure the log.
 
     Exit status: 0 it passes, 1 it fails, 2 bad usage or input, 3 toolchain or device unusable.
     """
-    result = bisect_nn.run(model, verbosity=options.verbosity(quiet, verbose), **given)
+    folder = output or options.default_output(model)
+    result = bisect_nn.run(model, output=folder, verbosity=options.verbosity(quiet, verbose), **given)
     return _report(result, as_json, quiet, verbose)
 
 
@@ -46,18 +51,7 @@ def _report(result: "bisect_nn.RunResult", as_json: bool, quiet: bool, verbose: 
     if as_json:
         options.print_json(result)
         return int(result.failed)
-    from bisect_nn.failure.masking import plain
+    from bisect_nn.cli.run_summary import run_summary
 
-    lines = plain(result.log).strip("\n").splitlines()
-    if not verbose and len(lines) > _TAIL:
-        lines = [f"[{len(lines) - _TAIL} earlier lines: see -v]", *lines[-_TAIL:]]
-    lines = [f"| {line}" for line in lines if not quiet]
-    if result.version:
-        lines.append(f"Toolchain  {result.version}")
-    lines.append(f"Verdict    {f'fails: {result.summary}' if result.failed else 'passes'}")
-    if result.signature:
-        lines.append(f"Signature  {result.signature.loose()}")
-    if result.same_as_bundle is not None:
-        lines.append(f"Bundle     reports {'the same' if result.same_as_bundle else 'a different'} failure")
-    options.print_text("\n".join(lines))
+    options.print_text(run_summary(result, quiet, verbose))
     return int(result.failed)

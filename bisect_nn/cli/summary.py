@@ -4,50 +4,48 @@ import shlex
 from collections.abc import Iterator
 
 from bisect_nn.bundle.explanation import Explanation, Topic
+from bisect_nn.cli.rows import Row, listed, offload_rows, text_of
 from bisect_nn.failure import Verdict
 from bisect_nn.graph.printing import printable
 from bisect_nn.reduction.result import Reduction
 from bisect_nn.repair.result import WorkaroundSearch
 from bisect_nn.text.units import counted, size_text
 
-_SHOWN = 8
-
 
 def summary(result: Reduction) -> str:
-    return "\n\n".join(
-        "\n".join(f"{head:11}{text}" for head, text in _rows(one)) for one in (result, *result.further)
-    )
+    return "\n\n".join(text_of(_rows(one)) for one in (result, *result.further))
 
 
-def _rows(result: Reduction) -> Iterator[tuple[str, str]]:
+def _rows(result: Reduction) -> Iterator[Row]:
     before = f"{counted(result.nodes_before, 'node')} ({size_text(result.bytes_before)})"
     after = f"{counted(result.nodes_after, 'node')} ({size_text(result.bytes_after)})"
     effort = f"{counted(result.runs, 'run')}, {result.seconds:.0f} s"
     yield "Reduced", f"{before} -> {after} in {effort}{'' if result.minimal else '; NOT minimal'}"
     yield from _failure(result)
+    if result.signature.refusal:
+        yield from offload_rows(result.offload)
+    yield from listed("Shapes", result.pinned.lines() if result.pinned else ())
     yield from _blame(result)
-    yield from _listed("Trigger", list(_trigger(result.explanation)))
-    yield from _listed(
-        "Elsewhere", [f"{one.toolchain}: {one.result}" for one in result.explanation.elsewhere]
-    )
-    yield from _listed("Warning", list(result.warnings))
+    yield from listed("Trigger", list(_trigger(result.explanation)))
+    yield from listed("Elsewhere", [f"{one.toolchain}: {one.result}" for one in result.explanation.elsewhere])
+    yield from listed("Warning", list(result.warnings))
     others = [
         f"{other.summary} ({counted(other.nodes, 'node')}, in {other.folder})"
         for other in result.other_failures
     ]
-    yield from _listed("Also met", others)
-    yield from _listed("Kept", list(result.kept) or ["none of your weights, input values or names"])
+    yield from listed("Also met", others)
+    yield from listed("Kept", list(result.kept) or ["none of your weights, input values or names"])
     if result.shows_command:
         yield "", "your command or options are shown, without folders and secrets"
     yield "Bundle", f"{result.bundle}/ and {result.archive}"
     if not result.safe_to_post:
-        yield from _listed("", ["NOT safe to post", *result.why_not_safe])
-        yield from _listed("Next", list(result.next_steps))
+        yield from listed("", ["NOT safe to post", *result.why_not_safe])
+        yield from listed("Next", list(result.next_steps))
     if result.workaround:
-        yield from _listed("Workaround", list(_workaround(result.workaround)))
+        yield from listed("Workaround", list(_workaround(result.workaround)))
 
 
-def _failure(result: Reduction) -> Iterator[tuple[str, str]]:
+def _failure(result: Reduction) -> Iterator[Row]:
     rate = f"{result.reproduced[0]} of {counted(result.reproduced[1], 'run')}"
     yield "Failure", f"{result.reason or result.failure} ({rate})"
     if result.reason and result.reason not in result.failure:
@@ -57,11 +55,11 @@ def _failure(result: Reduction) -> Iterator[tuple[str, str]]:
         yield "Original", result.original_failure
 
 
-def _blame(result: Reduction) -> Iterator[tuple[str, str]]:
+def _blame(result: Reduction) -> Iterator[Row]:
     if not result.culprits:
         yield "To blame", "unknown: the search stopped early, so any node of the result may be innocent"
         return
-    yield from _listed("To blame", [f"{culprit.op_type} {culprit.name!r}" for culprit in result.culprits])
+    yield from listed("To blame", [f"{culprit.op_type} {culprit.name!r}" for culprit in result.culprits])
     if more := sum(place.counts for place in result.places[1:]):
         listing = result.bundle.with_name(result.bundle.name.replace("repro", "places") + ".txt")
         yield "", f"the same pattern is in {counted(more, 'more place')}: see {listing}"
@@ -101,9 +99,3 @@ def _workaround(search: WorkaroundSearch) -> Iterator[str]:
         yield "none found: no kind fits this case"
     if search.stopped:
         yield f"the search stopped early: {search.stopped}"
-
-
-def _listed(head: str, lines: list[str]) -> Iterator[tuple[str, str]]:
-    if len(lines) > _SHOWN + 1:
-        lines = [*lines[:_SHOWN], f"... and {len(lines) - _SHOWN} more: see --json"]
-    return ((head if at == 0 else "", line) for at, line in enumerate(lines))

@@ -8,11 +8,13 @@ from functools import cached_property
 
 from bisect_nn.failure import events, rules
 from bisect_nn.failure.cause import Cause, Learnt, Transcript, forms_in
+from bisect_nn.failure.fallback import Refusals, fallback, refusals_in
 from bisect_nn.failure.first_error import ErrorLines, last_exception
 from bisect_nn.failure.frames import fatal_site, native_frames, top_frame
 from bisect_nn.failure.kinds import Kind
 from bisect_nn.failure.masking import mask, plain
 from bisect_nn.failure.observation import Observation
+from bisect_nn.failure.offload import Refusal
 from bisect_nn.failure.outcome import Outcome, Status
 from bisect_nn.failure.rules import Rule, RuleKind
 from bisect_nn.failure.signature import CAUSE_SEPARATOR, SCHEME, Signature
@@ -51,6 +53,10 @@ class Classifier:
     ignores_child_deaths: bool = False
     is_known_to_run: bool = True
     """False while status 0 is the only sign that the toolchain ran, which a wrapper or a pipe may give anyway."""
+    least_offload: float | None = None
+    """The share of the nodes that must reach the accelerator."""
+    refusal: Refusal | None = None
+    """The fallback that is being reduced. It is a failure at any share, and comes before any other."""
 
     def classify(self, seen: Observation) -> Outcome:
         return _Reading(self, seen).outcome()
@@ -69,6 +75,9 @@ class Classifier:
     def masking(self, names: frozenset[str]) -> "Classifier":
         """A classifier that masks these names too."""
         return self if names <= self.names else replace(self, names=self.names | names)
+
+    def refusals(self, seen: Observation) -> Refusals:
+        return refusals_in(seen, lambda reason: self.learnt.fitted(self.vocabulary.statement(reason)))
 
     def meets_match(self, seen: Observation) -> bool:
         """Whether the log has what `--match` asks for."""
@@ -109,6 +118,7 @@ class _Reading:
             or self._death()
             or self._error()
             or self._null_build()
+            or self._fallback()
             or self._not_exercised()
             or self._wrong_outputs()
             or Outcome(Status.PASS, self._seen, "passes")
@@ -135,7 +145,8 @@ class _Reading:
         # This comes after the setup rules, because a backend that did not start explains why nothing was
         # offloaded.
         if undecided:
-            return Outcome(Status.UNDECIDED, seen, undecided.message)
+            fell_back = self._fallback() if seen.stayed_on_cpu else None
+            return fell_back or Outcome(Status.UNDECIDED, seen, undecided.message)
         for rule, hit in self._hits(RuleKind.UNDECIDED):
             return Outcome(Status.UNDECIDED, seen, self._around(hit), retry=rule.retry)
         if line := self._licence_trouble():
@@ -249,6 +260,10 @@ class _Reading:
         cause = replace(cause, reasons=[*cause.reasons, message], headline=cause.headline or message, site="")
         former = Cause.of(picked or self._errors.first(self.log), message)
         return self._fail(_Ending(Kind.NULL_BUILD, cause), _Ending(Kind.NULL_BUILD, former))
+
+    def _fallback(self) -> Outcome | None:
+        least, seen = self._with.least_offload, self._seen
+        return None if least is None else fallback(seen, self._with.refusals(seen), least, self._with.refusal)
 
     def _not_exercised(self) -> Outcome | None:
         """Give no verdict on a run that fell back to the CPU.

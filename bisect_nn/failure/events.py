@@ -7,9 +7,11 @@ those formats, so they never change.
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, get_origin
+from types import UnionType
+from typing import Any, ClassVar, get_args, get_origin
 
 from bisect_nn.failure.kinds import Kind
+from bisect_nn.failure.offload import CpuNode
 
 SETUP_STAGE = "setup"
 """The stage in which a driver looks for its toolchain."""
@@ -41,7 +43,8 @@ def _parsed(given: dict[str, Any]) -> Event:
     if (kind := _BY_TAG.get(str(given["event"]))) is None:
         return Custom(given)
     try:
-        return kind(**{f.name: _converted(f.type, given[f.name]) for f in fields(kind) if f.name in given})
+        event: Event = _converted(kind, given)
+        return event
     except (TypeError, ValueError):
         # To ignore a report of trouble would let the run pass.
         if issubclass(kind, Trouble):
@@ -50,7 +53,15 @@ def _parsed(given: dict[str, Any]) -> Event:
 
 
 def _converted(wanted: Any, value: Any) -> Any:
-    return tuple(map(str, value)) if get_origin(wanted) is tuple else wanted(value)
+    if isinstance(wanted, UnionType):
+        return None if value is None else _converted(get_args(wanted)[0], value)
+    if get_origin(wanted) is tuple:
+        return tuple(_converted(get_args(wanted)[0], item) for item in value)
+    if isinstance(wanted, type) and dataclasses.is_dataclass(wanted):
+        return wanted(
+            **{f.name: _converted(f.type, value[f.name]) for f in fields(wanted) if f.name in value}
+        )
+    return wanted(value)
 
 
 @dataclass(frozen=True)
@@ -85,9 +96,29 @@ class CommandLine(Event, tag="command"):
 
 
 @dataclass(frozen=True)
+class ReportedNode(CpuNode):
+    position: int | None = None
+    """Its place among the top graph's nodes, `Constant` aside, which identifies a node that has no name."""
+
+
+@dataclass(frozen=True)
 class Offloaded(Event, tag="offloaded"):
     count: int
     total: int
+    partitions: int | None = None
+    cpu: tuple[ReportedNode, ...] = ()
+    stage: str = ""
+    """The stage in which the nodes were placed. nnbisect fills it in."""
+
+
+@dataclass(frozen=True)
+class OutputAccuracy(Event, tag="accuracy"):
+    """How near one output is to the reference's. Each compared output has one, within the tolerance or not."""
+
+    output: str
+    sqnr_db: float
+    cosine: float
+    max_abs: float
 
 
 @dataclass(frozen=True)

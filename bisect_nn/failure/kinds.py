@@ -19,6 +19,7 @@ class Kind(str, Enum):
     WRONG_SHAPE = "wrong shape"
     LOG_MATCH = "log match"
     PREDICATE = "predicate"
+    FALLBACK = "CPU fallback"
 
 
 MISMATCHES = (Kind.WRONG_NUMBERS, Kind.NAN, Kind.WRONG_SHAPE)

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from bisect_nn.failure.events import Event, Offloaded, Stage, Version
+from bisect_nn.failure.accuracy import Accuracy
+from bisect_nn.failure.events import Event, Offloaded, OutputAccuracy, Stage, Version
+from bisect_nn.failure.offload import CpuNode, Offload
 
 Wanted = TypeVar("Wanted", bound=Event)
 
@@ -40,6 +42,20 @@ class Observation:
         """Nodes on the accelerator, and all nodes, as the toolchain counts them."""
         event = self.last(Offloaded)
         return (event.count, event.total) if event else None
+
+    @property
+    def offload(self) -> Offload | None:
+        if (event := self.last(Offloaded)) is None:
+            return None
+        cpu = [CpuNode(node.name, node.op_type, node.reason) for node in event.cpu]
+        return Offload(event.count, event.total, event.partitions if event.count else 0, cpu)
+
+    @property
+    def accuracy(self) -> dict[str, Accuracy]:
+        """For each compared output, the worst of the run's inferences."""
+        worst_last = sorted(self.all(OutputAccuracy), key=lambda event: -event.sqnr_db)
+        worst = {e.output: Accuracy(e.sqnr_db, e.cosine, e.max_abs) for e in worst_last}
+        return {event.output: worst[event.output] for event in self.all(OutputAccuracy)}
 
     @property
     def stayed_on_cpu(self) -> bool:

@@ -5,6 +5,7 @@ from enum import Enum
 
 from bisect_nn.failure.kinds import Kind
 from bisect_nn.failure.observation import Observation
+from bisect_nn.failure.offload import CpuNode, Refusal
 from bisect_nn.failure.signature import Signature
 
 
@@ -48,7 +49,19 @@ class Outcome:
     """True if the run is undecided for a temporary reason, such as a lost link."""
     reason: str = ""
     """The innermost cause in the toolchain's own words, on one line. Empty if it gave none."""
+    refused: tuple[CpuNode, ...] = ()
+    """For a CPU fallback, the nodes that are on the CPU for this reason."""
 
     @property
     def kind(self) -> Kind | None:
         return self.signature.kind if self.signature else None
+
+    @property
+    def refusal(self) -> Refusal | None:
+        """What the toolchain refused, if this is a CPU fallback."""
+        return self.signature.refusal if self.signature else None
+
+    @property
+    def is_not_exercised(self) -> bool:
+        """Whether there is no verdict because the accelerator took no node."""
+        return self.status is Status.UNDECIDED and self.observation.stayed_on_cpu

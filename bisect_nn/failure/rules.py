@@ -13,6 +13,9 @@ class RuleKind(str, Enum):
     SETUP = "setup"
     UNDECIDED = "undecided"
     NOT_EXERCISED = "not_exercised"
+    OFFLOADED = "offloaded"
+    ON_CPU = "on_cpu"
+    REFUSAL = "refusal"
 
 
 @dataclass(frozen=True)

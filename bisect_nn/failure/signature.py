@@ -10,6 +10,7 @@ from bisect_nn.failure.frames import without_templates
 from bisect_nn.failure.kinds import Kind
 from bisect_nn.failure.likeness import all_among
 from bisect_nn.failure.masking import mask
+from bisect_nn.failure.offload import Refusal
 
 CAUSE_SEPARATOR = " / "
 SCHEME = 2
@@ -27,7 +28,7 @@ class Signature:
     kind: Kind
     signal: str = ""
     code: str = ""
-    """The exit status or the innermost exception's type."""
+    """The exit status, the innermost exception's type, or the op type that falls back to the CPU."""
     cause: str = ""
     """The innermost cause, masked."""
     frame: str = ""
@@ -57,6 +58,14 @@ class Signature:
         signature = cls(**given)
         signature.in_scheme_1()  # This raises now, and not in a later comparison, if `former` is damaged.
         return signature
+
+    @classmethod
+    def of_fallback(cls, stage: str, refusal: Refusal) -> "Signature":
+        return cls(stage, Kind.FALLBACK, code=refusal.op_type, cause=refusal.statement, scheme=SCHEME)
+
+    @property
+    def refusal(self) -> Refusal | None:
+        return Refusal(self.code, self.cause) if self.kind is Kind.FALLBACK else None
 
     def matches(
         self,

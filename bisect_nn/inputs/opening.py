@@ -4,6 +4,7 @@ import itertools
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,8 @@ from bisect_nn.text.progress import Notify, ignore
 SampleSource = str | os.PathLike[str] | Mapping[str, Any]
 """A file or folder of samples, or one sample as arrays by name."""
 ModelSource = str | os.PathLike[str] | ModelProto
+
+_SIZE_FOLLOWS_DATA = ("NonZero", "NonMaxSuppression", "Unique", "Compress")
 
 
 @dataclass(frozen=True)
@@ -75,11 +78,19 @@ class Opened:
         """Whether the user gave sizes for inputs that the model leaves dynamic."""
         return bool(self._shapes and self._dynamic)
 
-    def candidates(self, static_shapes: bool) -> Iterator[tuple[int, Candidate]]:
+    @cached_property
+    def is_dynamic(self) -> bool:
+        """Whether the file leaves a size open: of an input, or of a tensor whose size follows the data."""
+        return bool(self._dynamic) or any(
+            node.op_type in _SIZE_FOLLOWS_DATA for node in self.bare.index.nodes
+        )
+
+    def candidates(self, static_shapes: bool, offload: bool = False) -> Iterator[tuple[int, Candidate]]:
         """The forms in which to try the model, each with the number of its sample.
 
         Shapes are written into it for a toolchain that needs them, and when the user states them, since
-        a program may have no other way to learn them. The model as it is then comes second.
+        a program may have no other way to learn them. The model as it is then comes second. With
+        `static_shapes` it does so only if its `offload` is asked for, which pinning a size can change.
         """
         for number, given in enumerate(self._given):
             candidate = self._completed(given)
@@ -87,14 +98,22 @@ class Opened:
                 fixed = frozen(candidate, annotate=static_shapes)
                 if fixed:
                     yield number, fixed
-                if fixed and static_shapes:
+                if fixed and static_shapes and not (offload and self.is_dynamic):
                     continue
             yield number, candidate
 
-    def first_forms(self, static_shapes: bool) -> Iterator[tuple[int, Candidate]]:
-        """Like `candidates`, but with only the first form for each sample."""
-        for _, forms in itertools.groupby(self.candidates(static_shapes), key=lambda form: form[0]):
-            yield next(forms)
+    def first_forms(self, static_shapes: bool, offload: bool = False) -> Iterator[tuple[int, Candidate]]:
+        """Like `candidates`, but with only the first form for each sample, unless `offload` is asked for."""
+        for _, forms in itertools.groupby(self.candidates(static_shapes, offload), key=lambda form: form[0]):
+            yield from itertools.islice(forms, None if offload else 1)
+
+    def has_pinned(self, form: Candidate) -> bool:
+        """Whether this form has sizes written into it that the file leaves open."""
+        return self.is_dynamic and form.proto is not self.bare.proto
+
+    def as_given(self, form: Candidate) -> Candidate:
+        """The file as it is, with this form's samples."""
+        return replace(self.bare, samples=form.samples, known_references=form.known_references)
 
     def _note(self, text: str) -> None:
         if text not in self._said:

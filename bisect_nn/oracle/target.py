@@ -75,4 +75,5 @@ class Target:
 
     def followed_by(self, failing: Failing) -> "Target":
         """The target for another failure of the same toolchain. It shares this one's stored runs and log noise."""
-        return Target(failing, self.classifier, self.scope, self.control_seconds)
+        classifier = replace(self.classifier, refusal=failing.outcome.refusal)
+        return Target(failing, classifier, self.scope, self.control_seconds)

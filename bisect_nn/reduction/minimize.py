@@ -224,6 +224,11 @@ class Minimizer:
                 "The match is weak: with no message and no backtrace, the result is only known to end as the "
                 f"original does, with {signature.signal or signature.code}."
             )
+        if signature.kind is Kind.FALLBACK and not told:
+            yield (
+                "The match is weak: the toolchain gives no reason, so the result is only known to leave "
+                f"{signature.code or 'a node'} on the CPU, as the original does."
+            )
         if self._shrinker.best.unrunnable() and not self._oracle.target.original.model.unrunnable():
             yield "The result cannot run on its own inputs, as it comes from a branch that the original does not take."
         if self._oracle.hang_in_doubt:

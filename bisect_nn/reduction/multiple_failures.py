@@ -1,6 +1,6 @@
 """`--all`: cut one cause out of the model, and see what fails next."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from bisect_nn.bundle.repro import Repro
@@ -14,7 +14,8 @@ from bisect_nn.graph.pattern import Place, occurrences, origin
 from bisect_nn.oracle.budget import BudgetSpent
 from bisect_nn.oracle.oracle import Oracle
 from bisect_nn.oracle.shrinker import Shrinker
-from bisect_nn.oracle.target import Failing
+from bisect_nn.oracle.target import Failing, Target
+from bisect_nn.reduction.other_refusals import after_refusal
 from bisect_nn.reduction.plan import LEAST_RUNS
 from bisect_nn.reduction.result import Reduction
 from bisect_nn.reduction.single_failure import CauseReducer
@@ -27,18 +28,16 @@ class _Unknown(Exception):
 
 def reduce_other_causes(shrinker: Shrinker, first: Repro, reducer: CauseReducer) -> list[Reduction]:
     """`shrinker` has reduced the `first` cause. Each later one gets a target of its own in the same session."""
-    repros, session = [first], shrinker.oracle.session
+    repros, reduced, session = [first], [first], shrinker.oracle.session
     found: list[Reduction] = []
     try:
-        while failing := _next_failure(shrinker):
-            done = shrinker.oracle
-            shrinker = Shrinker(
-                Oracle(session, done.target.followed_by(failing), done.saw_a_pass), shrinker.others
-            )
-            session.progress.say(f"with that cut out, the model fails: {failing.outcome.summary}")
+        while target := _next_target(shrinker, reduced):
+            shrinker = Shrinker(Oracle(session, target, shrinker.oracle.saw_a_pass), shrinker.others)
+            session.progress.say(f"apart from that, the model fails: {target.original.outcome.summary}")
             if not session.budget.allows(LEAST_RUNS):
                 raise BudgetSpent
             repro, another = reducer.reduce(shrinker, len(repros) + 1)
+            reduced.append(repro)
             if not any(_same_cause(repro, known) for known in repros):
                 repros.append(repro)
                 found.append(another)
@@ -47,6 +46,14 @@ def reduce_other_causes(shrinker: Shrinker, first: Repro, reducer: CauseReducer)
     except (NnbisectError, _Unknown) as error:  # It must not hide the bundles that are written.
         session.progress.note(f"--all stopped early, so there may be more failures: {error}")
     return found
+
+
+def _next_target(shrinker: Shrinker, reduced: Sequence[Repro]) -> Target | None:
+    target = shrinker.oracle.target
+    if target.signature.refusal:
+        return after_refusal(shrinker.oracle, reduced)
+    failing = _next_failure(shrinker)
+    return target.followed_by(failing) if failing else None
 
 
 def _next_failure(reduced: Shrinker) -> Failing | None:

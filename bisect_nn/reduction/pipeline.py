@@ -1,7 +1,6 @@
 """One reduction, from the user's arguments to the bundle."""
 
 import contextlib
-import os
 import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -10,8 +9,9 @@ from pathlib import Path
 from onnx import ModelProto
 
 from bisect_nn.bundle import private
-from bisect_nn.bundle.folder import OutputFolder
-from bisect_nn.errors import InputError
+from bisect_nn.bundle.folder import OutputFolder, refuse_to_overwrite
+from bisect_nn.errors import NoFailureError
+from bisect_nn.failure import Kind
 from bisect_nn.graph.candidate import Validity
 from bisect_nn.graph.reference.workspace import Workspace
 from bisect_nn.inputs import InputSpec, Opened, open_model
@@ -30,6 +30,7 @@ from bisect_nn.reduction.single_failure import CauseReducer
 from bisect_nn.repair.workaround import find_workaround
 from bisect_nn.text.progress import Progress
 from bisect_nn.toolchain.config import Config
+from bisect_nn.toolchain.pinning import FormRuns, Pinned
 from bisect_nn.toolchain.privacy import redactor_for
 from bisect_nn.toolchain.runner import Runner
 from bisect_nn.toolchain.setup_checks import require_sdk
@@ -40,7 +41,7 @@ def reduce_model(
 ) -> Reduction:
     budget = Budget(plan.max_runs, plan.budget)
     source = None if isinstance(model, ModelProto) else Path(model)
-    _refuse_to_overwrite(output, [source, *spec.data, *spec.calibration, *plan.include])
+    refuse_to_overwrite(output, [source, *spec.data, *spec.calibration, *plan.include])
     with contextlib.ExitStack() as stack:
         stack.callback(progress.close)
         workspace = stack.enter_context(Workspace())
@@ -60,13 +61,14 @@ def reduce_model(
         ]
         reducer = CauseReducer(plan, folder, redactor_for(runner.config, folders, names=opened.bare.names()))
 
-        target = _first_target(session, opened, folder)
+        target, pinned = _first_target(session, opened, plan, folder)
         try:
             result = _reduce_target(Oracle(session, target), opened, reducer, plan, folder)
         except StaleCache:
             progress.note("a stored verdict no longer holds, so the toolchain has changed; starting afresh")
             result = _reduce_target(Oracle(session, target), opened, reducer, plan, folder)
         session.mark_finished(target)
+        result = replace(result, offload=target.original.outcome.observation.offload, pinned=pinned)
         return replace(result, notes=list(progress.notes), runs=budget.runs, seconds=budget.elapsed)
 
 
@@ -91,21 +93,31 @@ def _reduce_target(
         raise Interrupted(result.bundle, result.nodes_after, result) from None
 
 
-def _refuse_to_overwrite(output: Path, given: Iterable[object]) -> None:
-    for path in given:
-        if isinstance(path, str | os.PathLike) and Path(path).resolve().is_relative_to(output.resolve()):
-            raise InputError(f"{path} is inside the output folder {output}. Choose another folder with -o.")
+def _first_target(
+    session: Session, opened: Opened, plan: Plan, folder: OutputFolder
+) -> tuple[Target, Pinned | None]:
+    runner = session.runner
+    forms = opened.candidates(runner.toolchain.static_shapes, runner.config.least_offload is not None)
+    runs = FormRuns(opened, session.run_afresh)
+    folder.remove(private.PINNED)
 
+    def pinning(try_as_given: bool) -> Pinned | None:
+        found = runs.pinning(try_as_given and session.budget.allows())
+        return found and replace(found[0], model=private.write_pinned(folder, found[1]))
 
-def _first_target(session: Session, opened: Opened, folder: OutputFolder) -> Target:
     with session.budget.keeping_back(LEAST_RUNS - 1):
-        target = find_target(session, opened.candidates(session.runner.toolchain.static_shapes))
-    model, outcome = target.original.model, target.original.outcome
+        try:
+            target = find_target(session, forms, runs.run, plan.refusal)
+        except NoFailureError as error:
+            pinned = pinning(try_as_given=True)
+            raise NoFailureError("\n".join([str(error), *(pinned.lines() if pinned else ())])) from None
+        model, outcome = target.original.model, target.original.outcome
+        pinned = pinning(try_as_given=outcome.kind is Kind.FALLBACK)
     session.progress.say(f"the original fails: {outcome.summary}")
     folder.write_text("original.log", outcome.observation.log)
     if model.validity is not Validity.VALID:
         session.progress.note(f"onnx.checker rejects the model, which may be the cause: {model.check[1]}")
-    return target
+    return target, pinned
 
 
 def _write_other_failures(

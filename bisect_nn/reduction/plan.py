@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bisect_nn.errors import InputError
+from bisect_nn.failure.offload import Refusal
 
 LEAST_RUNS = 3
 
@@ -24,6 +25,8 @@ class Plan:
     also: Sequence[str] = ()
     all: bool = False
     include: Sequence[Path] = ()
+    refusal: Refusal | None = None
+    """The one CPU fallback to reduce. This is no option: a nightly run sets it to what is new that night."""
 
     def __post_init__(self) -> None:
         if self.max_runs is not None and self.max_runs < LEAST_RUNS:

@@ -5,13 +5,13 @@ from dataclasses import replace
 from bisect_nn.bundle.explanation import Explanation
 from bisect_nn.bundle.repro import Repro
 from bisect_nn.errors import InputError, ToolchainError
-from bisect_nn.failure import Verdict
+from bisect_nn.failure import Kind, Verdict
 from bisect_nn.oracle.oracle import Oracle
 from bisect_nn.oracle.target import Failing
 from bisect_nn.text.units import counted
 
 # With the run that found the result and the last check, seven repeats miss a rate of 70% once in 17 times.
-_REPEATS, _REPEATS_IF_SLOW = 7, 2
+_REPEATS, _FEW_REPEATS = 7, 2
 REPEATS_IF_FLAKY = 20
 # A rare failure is run on until it has come a few times, as far as these runs and seconds allow.
 _ENOUGH_FAILURES, _MOST_REPEATS, _MOST_SECONDS = 3, 100, 600.0
@@ -25,7 +25,9 @@ def measure_rate(oracle: Oracle, result: Failing) -> tuple[int, int]:
         # The last check will find this run in the cache, so the full timeout is paid only once.
         runs = oracle.repeat(result.model, [_last_check_label(oracle, 0)])
         return 0, sum(verdict not in (Verdict.SAME, Verdict.UNDECIDED) for verdict, _ in runs)
-    count = _REPEATS_IF_SLOW if result.outcome.observation.seconds > _SLOW_SECONDS else _REPEATS
+    # Placing nodes is a decision and no accident, so a fallback needs few repeats too.
+    is_enough = result.outcome.observation.seconds > _SLOW_SECONDS or result.outcome.kind is Kind.FALLBACK
+    count = _FEW_REPEATS if is_enough else _REPEATS
     verdicts: list[Verdict] = []
     for numbers in (range(count), range(count, REPEATS_IF_FLAKY)):
         verdicts += [verdict for verdict, _ in oracle.repeat(result.model, (f"repeat {n}" for n in numbers))]

@@ -6,7 +6,9 @@ from pathlib import Path
 
 from bisect_nn.bundle.explanation import Explanation, Occurrence
 from bisect_nn.failure import Signature
+from bisect_nn.failure.offload import Offload
 from bisect_nn.repair.result import WorkaroundSearch
+from bisect_nn.toolchain.pinning import Pinned
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,10 @@ class Reduction:
     why_not_safe: Sequence[str] = ()
     next_steps: Sequence[str] = ()
     """What makes the bundle safe to post."""
+    offload: Offload | None = None
+    """Where the original's nodes ran, if the backend knows."""
+    pinned: Pinned | None = None
+    """Set if the toolchain was given the original with its dynamic shapes pinned."""
 
     @property
     def model(self) -> Path:

@@ -20,6 +20,7 @@ from bisect_nn.regress.execute.models import SuiteModel, identify
 from bisect_nn.regress.reports.summarise import NightResults, summarise
 from bisect_nn.regress.reports.summary import Summary
 from bisect_nn.regress.state.baseline import Baseline, judge, representative
+from bisect_nn.regress.state.declines import held_to
 from bisect_nn.regress.state.record import Attempts, Blocker, RunRecord
 from bisect_nn.regress.state.store import CellResult, Key, Store, open_store
 from bisect_nn.regress.suite import Suite, read_suite
@@ -113,6 +114,8 @@ class _Regression:
             health[toolchain.name] = state = self._pool.check(toolchain)
             said = f"unusable: {state.problem}" if state.problem else state.version or "works"
             self._progress.say(f"{toolchain.name}: {said}")
+            for note in state.notes:
+                self._progress.note(f"{toolchain.name}: {note}")
         return health
 
     def _run_cells(
@@ -137,7 +140,7 @@ class _Regression:
                     before = self._before(model, toolchain.name)
                     reruns = self._suite.reruns
                     todo[key] = CellJob(
-                        toolchain, model.entry, state.version, before.last, reruns, before.floor
+                        toolchain, model.entry, state.version, before.last, reruns, before.accepted
                     )
         if resumed:
             self._progress.say(
@@ -148,7 +151,8 @@ class _Regression:
         with contextlib.closing(self._pool.run(jobs)) as finished:
             shown = tqdm(finished, total=len(jobs), unit="cell", leave=False, disable=not live)
             for count, (at, attempts) in enumerate(shown, 1):
-                done[keys[at]], job, record = attempts, jobs[at], representative(attempts)
+                done[keys[at]], job = attempts, jobs[at]
+                record = held_to(representative(attempts), job.accepted)
                 if all(attempt.decided for attempt in attempts):
                     self._store.keep(keys[at], health[job.toolchain.name].stamp, attempts)
                 if self._settings.verbosity > 1 or not record.passed or (not live and count % 50 == 0):
@@ -159,22 +163,19 @@ class _Regression:
     def _before(self, model: SuiteModel, toolchain: str) -> Baseline:
         """The cell's baseline.
 
-        A model that was exported again inherits the failure of the one that had its name. So retraining
-        neither makes a known failure new nor hides its fix. A pass is not inherited, because one graph's
-        offloaded nodes and last good toolchain say nothing of another's.
+        A model is followed by its name through re-exports, so a new file neither makes a known failure new nor
+        hides a decline. A name that is new has the baseline of its content, as after a renaming.
         """
-        own = self._store.baseline((model.key, toolchain))
-        if own.last or model.problem or not (key := self._store.key_last_named(model.entry.name, toolchain)):
-            return own
-        earlier = self._store.baseline(key)
-        accepted, last = (v if v and v.signature else None for v in (earlier.accepted, earlier.last))
-        return Baseline(accepted, last)
+        key = model.key, toolchain
+        own = self._store.baseline(key)
+        named = None if model.problem else self._store.key_last_named(model.entry.name, toolchain)
+        # The night on which one graph last passed says nothing of another.
+        return own if named in (None, key) else replace(self._store.baseline(named or key), good=own.good)
 
     def _judge(
         self, model: SuiteModel, toolchain: str, attempts: Mapping[Key, Attempts], is_first: bool
     ) -> CellResult:
-        key, accept = (model.key, toolchain), is_first or self._settings.accept
-        state, baseline = judge(self._before(model, toolchain), attempts[key], self._store.night, accept)
-        return CellResult(
-            key, model.entry.name, state, representative(attempts[key]), attempts[key], baseline
-        )
+        key, before = (model.key, toolchain), self._before(model, toolchain)
+        held = tuple(held_to(attempt, before.accepted) for attempt in attempts[key])
+        state, baseline = judge(before, held, self._store.night, is_first or self._settings.accept)
+        return CellResult(key, model.entry.name, state, representative(held), held, baseline, before)

@@ -24,7 +24,7 @@ _TOP: KeyTypes = {
     "toolchains": (list,),
 }
 _REDUCE: KeyTypes = {
-    **key_types(Plan, without=["jobs", "also", "all", "include"]),
+    **key_types(Plan, without=["jobs", "also", "all", "include", "refusal"]),
     "budget": (str, int, float),
 }
 _MODEL: KeyTypes = {

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 HEAD = TAIL = 256 * 1024
 NOTABLE = 128 * 1024
 _LINE = 2000
+GAP = re.compile(r"\n\[\.\.\. \d+ bytes left out, but for these lines \.\.\.\]\n(.*?)\[\.\.\.\]\n", re.DOTALL)
+"""Matches the middle of a log that was cut, with the notable lines as its group."""
 
 
 class BoundedLog:

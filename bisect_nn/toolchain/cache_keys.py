@@ -76,6 +76,7 @@ def _later_settings(config: Config) -> dict[str, object]:
         "repeat": config.inferences > 1 and config.inferences,
         "cache_key": config.cache_key,
         "ignore_child_deaths": config.ignore_child_deaths,
+        "require_offload": config.least_offload,
     }
     return {name: value for name, value in settings.items() if value}
 

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import TYPE_CHECKING, Any, TypedDict
 
 import psutil
@@ -52,6 +53,7 @@ class Config:
     repeat: int | None = None
     cache_key: str | None = None
     ignore_child_deaths: bool = False
+    require_offload: str | None = None
 
     def __post_init__(self) -> None:
         if self.cmd is not None:
@@ -66,6 +68,11 @@ class Config:
             }
             if clash := next((flag for flag, value in given.items() if value), None):
                 raise InputError(f"--cmd and {clash} cannot be combined: the command says all that is run.")
+        if self.least_offload is not None and (self.cmd is not None or callable(self.backend)):
+            raise InputError(
+                "--require-offload needs a backend, which reports where the nodes run. For a command, give the "
+                "words with which it announces a fallback to --match."
+            )
         if self.stop_after not in (None, "compile"):
             raise InputError(f"--stop-after takes 'compile', not {self.stop_after!r}.")
         if self.compares and self.stop_after:
@@ -89,6 +96,19 @@ class Config:
     @property
     def compares(self) -> bool:
         return self.compare or self.rtol is not None or self.atol is not None
+
+    @property
+    def least_offload(self) -> float | None:
+        """The share of the nodes that --require-offload asks for."""
+        if self.require_offload is None:
+            return None
+        text = str(self.require_offload).strip().lower()
+        percent = re.fullmatch(r"(\d+(?:\.\d+)?) ?%", "100%" if text == "all" else text)
+        if not (percent and 0 < float(percent[1]) <= 100):
+            raise InputError(
+                f"--require-offload takes 'all' or a share of the nodes such as 90%, not {self.require_offload!r}."
+            )
+        return float(Fraction(percent[1]) / 100)
 
     @property
     def inferences(self) -> int:
@@ -130,6 +150,7 @@ class ToolchainOptions(TypedDict, total=False):
     repeat: int | None
     cache_key: str | None
     ignore_child_deaths: bool
+    require_offload: str | None
 
 
 def make_config(backend: PathLike | Predicate | None, given: Mapping[str, Any]) -> Config:

@@ -14,7 +14,8 @@ def require_verdict(outcome: Outcome) -> Outcome:
     if outcome.status is Status.SETUP:
         raise ToolchainError(outcome.summary)
     if outcome.status is Status.UNDECIDED:
-        raise ToolchainError(f"no verdict on the model: {outcome.summary}")
+        advice = ". With --require-offload all, that is a failure to explain and reduce"
+        raise ToolchainError(f"no verdict on the model: {outcome.summary}{advice * outcome.is_not_exercised}")
     return outcome
 
 
@@ -22,6 +23,17 @@ def require_sdk(runner: Runner) -> None:
     """Raise if the toolchain has an SDK that is missing or does not start. No model is needed for that."""
     if runner.toolchain.needs_sdk:
         require_verdict(runner.locate())
+
+
+def require_accelerator(model: Candidate, run: Callable[[Candidate], Outcome]) -> None:
+    """Raise if no trivial model is offloaded either. No node of `model` could then be blamed for its fallback."""
+    for trivial in trivial_models(model.workspace, like=model.proto):
+        if not run(trivial).observation.stayed_on_cpu:
+            return
+    raise ToolchainError(
+        "nothing of the model is offloaded, and nor is a lone Conv or Relu of the same opset, so no node is to "
+        "blame. Check the backend's options, and whether the accelerator takes float models of this opset."
+    )
 
 
 def control_run(

@@ -125,7 +125,11 @@ class _Bisection:
     def _judge(self, release: Release, config: Config) -> TriedRelease:
         """Raises if a failure is the setup's, or if the release cannot read such a model at all."""
         with Runner.open(config, notify=self._progress.note) as runner:
-            forms = list(self._model.first_forms(runner.toolchain.static_shapes))
+            forms = list(
+                self._model.first_forms(
+                    runner.toolchain.static_shapes, runner.config.least_offload is not None
+                )
+            )
             checked = check_model(runner, forms * self._passes)
         outcome = require_verdict(checked.outcome)
         tried = TriedRelease(

@@ -45,7 +45,8 @@ jobs:
         timeout-minutes: 330
         run: |
           # GitHub drops caches. A run without the store would take every failure as known, and be green.
-          if [ ! -f nightly/results.sqlite ] && [ -z "$ACCEPT" ]; then
+          # So would one with the store of a first run that was cut short, which has no summary.json.
+          if ! [ -f nightly/results.sqlite -a -f nightly/summary.json ] && [ -z "$ACCEPT" ]; then
             echo "::error::The cache holds no baseline. To record one, run this workflow by hand with the box ticked."
             exit 1
           fi

@@ -7,7 +7,7 @@ import os
 import re
 import time
 import zipfile
-from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Set
+from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Sequence, Set
 
 from driverkit.stops import Undecided
 
@@ -21,6 +21,13 @@ class Tensor(NamedTuple):
     onnx_type: int
     shape: Optional[List[int]]  # the real shape, where it is known
     kind: str  # "tensor", "sequence" or "optional"
+
+
+class CpuNode(NamedTuple):
+    name: str  # as the toolchain has it; nnbisect looks for the model's node behind it
+    op_type: str
+    reason: str = ""  # in the vendor's own words
+    position: Optional[int] = None  # among the graph's nodes that are not Constant, for a node with no name
 
 
 def _expanded(content: Any) -> Any:
@@ -107,9 +114,15 @@ class Job:
         """
         self.emit("share", path=os.path.relpath(path, self._folder), what=what)
 
-    def offloaded(self, count: int, total: int) -> None:
-        """Record how many nodes reached the accelerator, and stop as not exercised if none did."""
-        self.emit("offloaded", count=count, total=total)
+    def offloaded(
+        self, count: int, total: int, partitions: Optional[int] = None, cpu: Sequence[CpuNode] = ()
+    ) -> None:
+        """Record how many nodes reached the accelerator, and stop as not exercised if none did.
+
+        `partitions` is the number of separate graphs that the accelerator runs, and `cpu` lists the other nodes.
+        """
+        nodes = [node._asdict() for node in cpu]
+        self.emit("offloaded", count=count, total=total, partitions=partitions, cpu=nodes)
         if count == 0:
             raise Undecided("not exercised: no node reached the accelerator")
 

@@ -22,6 +22,7 @@ from bisect_nn.reduction.passes.nodes import remove_nodes, remove_nodes_but_not_
 from bisect_nn.reduction.passes.optional_inputs import drop_optional_inputs
 from bisect_nn.reduction.passes.outputs import drop_outputs
 from bisect_nn.reduction.passes.prefix_and_suffix import bisect_prefix_and_suffix
+from bisect_nn.reduction.passes.refused_nodes import isolate_refused_nodes
 from bisect_nn.reduction.passes.shape_inputs import feed_shape_operands
 from bisect_nn.reduction.passes.sizes import shrink_sizes
 from bisect_nn.reduction.passes.subgraphs import lift_taken_branches, reduce_subgraphs
@@ -30,6 +31,7 @@ from bisect_nn.reduction.passes.unused import drop_unused
 Pass = Callable[[Problem], None]
 
 FEWER_NODES: list[Pass] = [
+    isolate_refused_nodes,
     lift_taken_branches,
     trace_named_nodes,
     group_test_nodes,

@@ -1,13 +1,16 @@
 """The nodes and op types that a failure's log points to."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 from bisect_nn.failure import Outcome
 from bisect_nn.failure.frames import managed_site
 from bisect_nn.failure.masking import find_names, plain
-from bisect_nn.graph.ir.index import Index
+from bisect_nn.failure.offload import CpuNode
+from bisect_nn.graph.ir import walk
+from bisect_nn.graph.ir.index import Index, label
 
 _LAST_LINES = 3
 _MAX_NAMED = 8
@@ -24,6 +27,8 @@ class LogHints:
 
 def hints_in(outcome: Outcome, index: Index) -> LogHints:
     """Look in the cause lines and the top frames, or else in the last lines that the toolchain printed."""
+    if refused := outcome.refused:
+        return LogHints(frozenset(refused_positions(refused, index)[:1]), frozenset([refused[0].op_type]))
     functions = filter(None, map(managed_site, plain(outcome.observation.log).splitlines()))
     # The innermost frames are often helpers, such as one that reads a shape, so the outermost op counts.
     visiting = [
@@ -39,6 +44,13 @@ def hints_in(outcome: Outcome, index: Index) -> LogHints:
         if nodes or ops:
             return LogHints(frozenset(nodes if len(nodes) <= _MAX_NAMED else ()), ops)
     return LogHints(frozenset(), frozenset())
+
+
+def refused_positions(refused: Sequence[CpuNode], index: Index) -> list[int]:
+    """The graph's nodes that are among these, or have one in a body. Failing that, those of their op type."""
+    names, ops = {node.name for node in refused}, {node.op_type for node in refused}
+    named = [at for at in index.units if any(label(one) in names for one in walk.nested([index.nodes[at]]))]
+    return named or [at for at in index.units if index.nodes[at].op_type in ops]
 
 
 def _op_types(text: str, index: Index) -> frozenset[str]:

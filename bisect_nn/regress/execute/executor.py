@@ -15,12 +15,16 @@ from bisect_nn.reduction.result import Reduction
 from bisect_nn.regress.execute.health import CheckedToolchain
 from bisect_nn.regress.execute.jobs import CellJob, NotReduced, ReduceJob, ToolchainHealth
 from bisect_nn.regress.execute.models import opened
+from bisect_nn.regress.state.baseline import same_result
+from bisect_nn.regress.state.declines import held_to
+from bisect_nn.regress.state.placement import Placement
 from bisect_nn.regress.state.record import Attempts, Blocker, RunRecord
 from bisect_nn.text.progress import Progress
 from bisect_nn.toolchain.cache_keys import config_key
-from bisect_nn.toolchain.check import check_model, with_control
+from bisect_nn.toolchain.check import Checked, check_model, with_control
 from bisect_nn.toolchain.config import Config
 from bisect_nn.toolchain.kinds.base import Cancelled
+from bisect_nn.toolchain.pinning import FormRuns
 from bisect_nn.toolchain.registry.lookup import built_in_backends
 from bisect_nn.toolchain.runner import Runner
 
@@ -90,27 +94,36 @@ def _attempts(
 ) -> Attempts:
     """Run a cell once if it does as expected, and otherwise again until the change is confirmed."""
     run = partial(toolchain.run, runner)
+    static, offload = runner.toolchain.static_shapes, runner.config.least_offload is not None
     attempts: list[RunRecord] = []
     while len(attempts) <= job.reruns:
-        forms = (form for _ in range(passes) for form in model.first_forms(runner.toolchain.static_shapes))
-        checked = check_model(runner, forms, run, control=False)
+        forms = (form for _ in range(passes) for form in model.first_forms(static, offload))
+        runs = FormRuns(model, run)
+        checked = check_model(runner, forms, runs.run, control=False)
         # Any failure is news here, so a later sample with no verdict must not hide one.
         if checked.outcome.status is Status.UNDECIDED and checked.unmatched:
             checked = checked.unmatched[0]
         if (seen := checked.outcome.observation.version) and toolchain.health.version not in ("", seen):
             return (_other_version(seen, job),)
-        record = RunRecord.of(checked.outcome, checked.classifier.vocabulary.names, job.version).held_to(
-            job.floor
-        )
-        attempts.append(record)
+        attempts.append(_record(checked, runs, job.version))
+        first, record = (held_to(attempts[at], job.accepted) for at in (0, -1))
         if len(attempts) == 1:
-            if job.expected.alike(record) if job.expected else record.passed:
+            if same_result(job.expected, record) if job.expected else record.passed:
                 break
             # This raises if the setup has broken since it was checked, or if it rejects the model's opset.
             with_control(runner, checked, run)
-        if not record.decided or record.status is not attempts[0].status:
+        if not record.decided or record.status is not first.status:
             break
     return tuple(attempts)
+
+
+def _record(checked: Checked, runs: FormRuns, version: str) -> RunRecord:
+    """A file whose shapes were pinned is also run as it is, or an export with new dynamic axes would look healthy."""
+    record, pinned = RunRecord.of(checked.outcome, checked.classifier, version), runs.pinned_outcome
+    if not (pinned and pinned.observation.offload and (given := runs.as_given())):
+        return record
+    placement, as_given = (Placement.of(one.observation, checked.classifier) for one in (pinned, given))
+    return replace(record, placement=placement, as_given=as_given)
 
 
 def _runner_for(

@@ -1,6 +1,7 @@
 """Check with a trivial model that a toolchain works, and learn its version."""
 
 import threading
+from dataclasses import replace
 
 from bisect_nn.errors import InputError, NnbisectError, ToolchainError
 from bisect_nn.failure import Classifier, Observation, Outcome, Status
@@ -9,6 +10,7 @@ from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.reference.workspace import Workspace
 from bisect_nn.regress.execute.jobs import ToolchainHealth
 from bisect_nn.regress.state.record import Blocker
+from bisect_nn.text.progress import Progress
 from bisect_nn.toolchain.cache_keys import nightly_stamp
 from bisect_nn.toolchain.config import Config
 from bisect_nn.toolchain.runner import Runner
@@ -24,8 +26,9 @@ class CheckedToolchain:
         """A run that did not fail, whose lines are therefore harmless, and the words of its model."""
         self.health = ToolchainHealth()
         self.runner: Runner | None = None
+        self._progress = Progress()
         try:
-            self.runner = Runner.open(config)
+            self.runner = Runner.open(config, notify=self._progress.note)
         except NnbisectError as error:
             self.health = _broken(error)
 
@@ -39,7 +42,8 @@ class CheckedToolchain:
             return
         try:
             for trivial in trivial_models(self._workspace):
-                outcome = self._run(runner, trivial, runner.classifier(trivial))
+                classifier = replace(runner.classifier(trivial), least_offload=None)
+                outcome = self._run(runner, trivial, classifier)
                 if outcome.status is not Status.FAIL:
                     break
             else:
@@ -52,7 +56,8 @@ class CheckedToolchain:
         # A plain command states no version, so its files stand for one.
         version = outcome.observation.version if reports else key or f"build {fingerprint[:8]}"
         stamp = nightly_stamp(fingerprint, version, runner.config)
-        self.health = ToolchainHealth(version, stamp, is_identified=bool(key or (reports and version)))
+        is_identified = bool(key or (reports and version))
+        self.health = ToolchainHealth(version, stamp, is_identified=is_identified, notes=self._progress.notes)
         self._noise = outcome.observation, runner.classifier(trivial).vocabulary
 
     def run(self, runner: Runner, candidate: Candidate, classifier: Classifier) -> Outcome:

@@ -25,6 +25,8 @@ class ToolchainHealth:
     fault: Blocker | None = None
     is_identified: bool = False
     """True if it states its version or has a cache key. An upgrade of any other may leave the stamp as it was."""
+    notes: Sequence[str] = ()
+    """Warnings about its settings."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,8 @@ class CellJob:
     expected: RunRecord | None = None
     """The expected result, or None for a pass. Any other result is run again to confirm it."""
     reruns: int = 0
-    floor: tuple[int, int] | None = None
+    accepted: RunRecord | None = None
+    """A decline from this result is unexpected too."""
     ours: bool = False
     """True if the model is a repro that this suite made for this toolchain."""
 

@@ -8,6 +8,7 @@ import jinja2
 from bisect_nn.bundle.report.render import code_span, make_environment
 from bisect_nn.regress.reports import layout
 from bisect_nn.regress.reports.summary import Summary
+from bisect_nn.regress.reports.trends import trends
 from bisect_nn.regress.state.baseline import State
 from bisect_nn.text.progress import for_terminal
 
@@ -23,6 +24,7 @@ def _environment() -> jinja2.Environment:
     environment.filters.update(
         label=layout.label,
         shrinkage=layout.shrinkage,
+        trends=trends,
         visible=for_terminal,
         link=quote,
         # In a Markdown table a bar ends the cell, even inside a code span.

@@ -19,7 +19,7 @@ from bisect_nn.regress.reports.summary import (
 from bisect_nn.regress.state.baseline import State
 from bisect_nn.regress.state.cause import Cause
 from bisect_nn.regress.state.record import Blocker, RunRecord
-from bisect_nn.regress.state.store import CellResult, Store, now
+from bisect_nn.regress.state.store import CellResult, Measures, Store, now
 from bisect_nn.regress.triage.causes import Triage
 from bisect_nn.regress.triage.corpus import Corpus
 from bisect_nn.text.units import counted
@@ -53,7 +53,9 @@ def summarise(found: NightResults, corpus: Corpus, store: Store) -> Summary:
     nights = [NightSummary(n, date, v, _counts(states)) for n, date, v, states in store.nights(_NIGHTS_SHOWN)]
     previous = {name: version for night in nights for name, version in night.versions.items()}
     toolchains = [
-        ToolchainSummary(name, state.version, previous.get(name, ""), name in found.baselines, state.problem)
+        ToolchainSummary(
+            name, state.version, previous.get(name, ""), name in found.baselines, state.problem, state.notes
+        )
         for name, state in found.health.items()
     ]
     return Summary(
@@ -108,7 +110,7 @@ def _cell(result: CellResult, triage: Triage, store: Store) -> CellSummary:
     if result.state is State.CHANGED:
         was = baseline.accepted
     elif result.state is State.FIXED:
-        was = store.baseline(result.key).last
+        was = result.before.last
     elif result.state in (State.FLAKY, State.UNDECIDED) and baseline.red:
         was = baseline.last
     cause = triage.members.get(result.key)
@@ -133,7 +135,9 @@ def _cell(result: CellResult, triage: Triage, store: Store) -> CellSummary:
         record.version,
         result.key[0],
         record.log,
-        store.history(result.key, _NIGHTS_SHOWN),
+        store.history(result.key, result.name, _NIGHTS_SHOWN),
+        Measures.of(record),
+        record.as_given.offload if record.as_given and record.as_given != record.placement else None,
     )
 
 
@@ -194,6 +198,9 @@ def _notes(cause: Cause, replay: RunRecord | None, has_repro: bool, came_back: b
         yield "it had been fixed, and fails again"
     if not cause.minimal:
         yield "the reduction stopped early, so the repro may not be the smallest and no node is blamed"
+    refusal = cause.failure.signature.refusal if cause.failure.signature else None
+    if refusal and not refusal.op_type:
+        yield "the backend does not name the nodes on the CPU, so the repro may show a fallback that is not new"
     if cause.replay is None:
         yield "the repro has not failed under the suite's own settings, so only the models can show a fix"
     elif replay and not replay.decided:

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
+from bisect_nn.failure.offload import Offload
 from bisect_nn.regress.state.baseline import State
-from bisect_nn.regress.state.store import Past
+from bisect_nn.regress.state.store import Measures, Past
 
 FORMAT = 1
 
@@ -26,6 +27,7 @@ class ToolchainSummary:
     baseline: bool
     """True if this run recorded the toolchain's baseline."""
     problem: str
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,9 @@ class CellSummary:
     content: str
     log: str
     history: Sequence[Past]
+    measures: Measures
+    as_given: Offload | None
+    """The offload of the file as given, where its shapes were pinned for the run and that changed it."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 
 from bisect_nn.failure import Status
+from bisect_nn.regress.state.declines import with_best_measures
 from bisect_nn.regress.state.record import RunRecord
 
 
@@ -34,15 +35,10 @@ class Baseline:
     @property
     def red(self) -> bool:
         """Whether the cell has a failure that is neither fixed nor accepted."""
-        return bool(
-            self.last
-            and self.last.failed
-            and not (self.accepted and self.accepted.alike(self.last, same_model=True))
-        )
-
-    @property
-    def floor(self) -> tuple[int, int] | None:
-        return self.accepted.offloaded if self.accepted and self.accepted.passed else None
+        last, accepted = self.last, self.accepted
+        if not (last and last.failed):
+            return False
+        return last.plain is not None or not (accepted and accepted.alike(last, same_model=True))
 
 
 def representative(attempts: Sequence[RunRecord]) -> RunRecord:
@@ -70,15 +66,25 @@ def judge(
         after = replace(before, last=first)
         was_failing = before.accepted and before.accepted.failed
         state = State.KNOWN if accept or not after.red else State.CHANGED if was_failing else State.NEW
+        if after.accepted and not after.red:
+            after = replace(after, accepted=with_best_measures(after.accepted, first))
     if accept and after.red and after.last:
-        # An accepted drop is a pass with a lower floor, so that a further drop shows.
-        agreed = replace(after.last, status=Status.PASS) if after.last.dropped else after.last
+        # Once a decline is accepted, the run counts as what it is, so that only a further one shows.
+        agreed = after.last.plain or after.last
+        if agreed.failed and agreed.signature is None:  # This is a drop in offload that format 1 stored.
+            agreed = replace(agreed, status=Status.PASS)
         after = replace(after, accepted=agreed, last=agreed)
     return state, after
 
 
 def _flaky(before: Baseline, attempts: Sequence[RunRecord]) -> bool:
     """A model that fails every time is failing, even in several ways, unless one of them is the known way."""
-    if all(attempt.alike(attempts[0]) for attempt in attempts):
+    if all(same_result(attempt, attempts[0]) for attempt in attempts):
         return False
-    return any(attempt.passed or (before.accepted and before.accepted.alike(attempt)) for attempt in attempts)
+    known = before.accepted
+    return any(attempt.passed or (known and same_result(known, attempt)) for attempt in attempts)
+
+
+def same_result(one: RunRecord, other: RunRecord) -> bool:
+    """Whether the two are alike, and either both or neither have declined from the baseline."""
+    return one.alike(other) and (one.plain is None) == (other.plain is None)

@@ -1,13 +1,15 @@
 """The result of a run, in the form that is stored and compared from night to night."""
 
 import dataclasses
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
-from bisect_nn.failure import Outcome, Signature, Status
+from bisect_nn.failure import Classifier, Outcome, Signature, Status
+from bisect_nn.failure.accuracy import Accuracy
 from bisect_nn.failure.masking import find_names, plain
+from bisect_nn.regress.state.placement import Placement
 
 _LOG_TAIL = 3000
 
@@ -24,7 +26,7 @@ class RunRecord:
     status: Status
     summary: str
     signature: Signature | None = None
-    """A failure has none only when it is a drop in offloaded nodes."""
+    """A failure has none only when it is a decline that no reduction can follow, such as a lost verdict."""
     words: tuple[str, ...] = ()
     """The model's names that were masked in the signature and could as well be the vendor's own words."""
     offloaded: tuple[int, int] | None = None
@@ -32,10 +34,17 @@ class RunRecord:
     seconds: float = 0.0
     log: str = ""
     fault: Blocker | None = None
+    placement: Placement | None = None
+    as_given: Placement | None = None
+    """The placement of the user's file, which differs where its shapes were pinned for the run."""
+    accuracy: Mapping[str, Accuracy] = field(default_factory=dict)
+    plain: "RunRecord | None" = None
+    """For a decline from the baseline, the run as it would be judged by itself."""
 
     @classmethod
-    def of(cls, outcome: Outcome, names: Collection[str], version: str) -> "RunRecord":
-        seen = outcome.observation
+    def of(cls, outcome: Outcome, classifier: Classifier, version: str) -> "RunRecord":
+        seen, names = outcome.observation, classifier.vocabulary.names
+        placement = Placement.of(seen, classifier)
         return cls(
             outcome.status,
             outcome.summary,
@@ -45,6 +54,9 @@ class RunRecord:
             version,
             seen.seconds,
             "" if outcome.status is Status.PASS else plain(seen.log)[-_LOG_TAIL:],
+            placement=placement,
+            as_given=placement,
+            accuracy=seen.accuracy,
         )
 
     @classmethod
@@ -60,7 +72,12 @@ class RunRecord:
             "words": tuple(table["words"]),
             "offloaded": table["offloaded"] and tuple(table["offloaded"]),
             "fault": table["fault"] and Blocker(table["fault"]),
+            "accuracy": {name: Accuracy(**one) for name, one in table.get("accuracy", {}).items()},
+            "plain": table.get("plain") and cls.from_json(table["plain"]),
+            **{key: table.get(key) and Placement.from_json(table[key]) for key in ("placement", "as_given")},
         }
+        if table["offloaded"] and not converted["placement"]:  # Format 1 has only the counts.
+            converted["placement"] = Placement(*table["offloaded"])
         return cls(**{**table, **converted})
 
     def to_json(self) -> dict[str, Any]:
@@ -79,8 +96,8 @@ class RunRecord:
         return self.passed or self.failed
 
     @property
-    def dropped(self) -> bool:
-        return self.failed and self.signature is None
+    def worst_accuracy(self) -> Accuracy | None:
+        return min(self.accuracy.values(), key=lambda one: one.sqnr_db, default=None)
 
     def alike(self, other: "RunRecord", same_model: bool = False) -> bool:
         """Whether the two are the same result, whichever model or release each came from."""
@@ -91,21 +108,6 @@ class RunRecord:
         return self.signature.matches(
             other.signature, across_releases=True, names={*self.words, *other.words}, same_model=same_model
         )
-
-    def held_to(self, floor: tuple[int, int] | None) -> "RunRecord":
-        """Turn this record into a failure if fewer nodes reached the accelerator than in `floor`.
-
-        Toolchains count nodes after their own fusions, so a lower count alone is no drop. The share must
-        fall, and more nodes must be left on the CPU.
-        """
-        if not (floor and self.offloaded) or self.fault or not (self.passed or self.offloaded[0] == 0):
-            return self
-        (count, total), (before, total_before) = self.offloaded, floor
-        fewer = count * total_before < before * total and total - count > total_before - before
-        if self.failed or not (fewer or count == 0 < before):
-            return self
-        summary = f"offloaded nodes dropped from {before} of {total_before} to {count} of {total}"
-        return replace(self, status=Status.FAIL, summary=summary)
 
 
 Attempts = tuple[RunRecord, ...]

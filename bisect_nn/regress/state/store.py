@@ -17,13 +17,13 @@ from bisect_nn.regress.state.record import Attempts, RunRecord
 from bisect_nn.toolchain.config import Config
 
 FILE = "results.sqlite"
-FORMAT = 1
+FORMAT = 2
 
 Key = tuple[str, str]
 """A model's content and a toolchain's name."""
 
-_SCHEMA = f"""
-BEGIN;
+# Each script brings a store from the format before it to its own, and a new store goes through them all.
+_FORMAT_1 = """
 CREATE TABLE nights (id INTEGER PRIMARY KEY, started TEXT NOT NULL, finished TEXT);
 CREATE TABLE toolchains (
     night INTEGER, name TEXT, version TEXT, config TEXT, PRIMARY KEY (night, name));
@@ -37,9 +37,16 @@ CREATE TABLE unfinished (
     model TEXT, toolchain TEXT, stamp TEXT, attempts TEXT, PRIMARY KEY (model, toolchain));
 CREATE TABLE causes (id TEXT PRIMARY KEY, cause TEXT);
 CREATE TABLE members (model TEXT, toolchain TEXT, cause TEXT, PRIMARY KEY (model, toolchain));
-PRAGMA user_version = {FORMAT};
-COMMIT;
 """
+_FORMAT_2 = """
+ALTER TABLE results ADD COLUMN offloaded INTEGER;
+ALTER TABLE results ADD COLUMN total INTEGER;
+ALTER TABLE results ADD COLUMN partitions INTEGER;
+ALTER TABLE results ADD COLUMN sqnr_db REAL;
+ALTER TABLE results ADD COLUMN cosine REAL;
+CREATE INDEX results_by_name ON results (name, toolchain, night);
+"""
+_MIGRATIONS = (_FORMAT_1, _FORMAT_2)
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,25 @@ class CellResult:
     record: RunRecord
     attempts: Attempts
     baseline: Baseline
+    before: Baseline
+
+
+@dataclass(frozen=True)
+class Measures:
+    """What is followed from night to night. Each is None where the run did not give it."""
+
+    offloaded: int | None = None
+    total: int | None = None
+    partitions: int | None = None
+    sqnr_db: float | None = None
+    """That of the output that is furthest off, as is the cosine."""
+    cosine: float | None = None
+
+    @classmethod
+    def of(cls, record: RunRecord) -> "Measures":
+        placed, worst = record.placement, record.worst_accuracy
+        counts = cls(placed.nodes, placed.total, placed.partitions) if placed else cls()
+        return dataclasses.replace(counts, sqnr_db=worst.sqnr_db, cosine=worst.cosine) if worst else counts
 
 
 @dataclass(frozen=True)
@@ -59,6 +85,7 @@ class Past:
     night: int
     state: State
     version: str
+    measures: Measures = Measures()
 
 
 @contextlib.contextmanager
@@ -75,8 +102,9 @@ def open_store(folder: Path) -> Iterator["Store"]:
             database.executescript(
                 "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
             )
-            if not found:
-                database.executescript(_SCHEMA)
+            if found < FORMAT:
+                steps = "".join(_MIGRATIONS[found:])
+                database.executescript(f"BEGIN; {steps} PRAGMA user_version = {FORMAT}; COMMIT;")
             yield Store(database)
             # This leaves a single file, which anyone can copy or read.
             database.execute("PRAGMA journal_mode = DELETE")
@@ -175,13 +203,20 @@ class Store:
             for night, date in reversed(rows)
         ]
 
-    def history(self, key: Key, count: int) -> list[Past]:
-        rows = self._db.execute(
-            "SELECT DISTINCT night, state, version FROM results WHERE model = ? AND toolchain = ? "
-            "ORDER BY night DESC LIMIT ?",
-            (*key, count),
-        ).fetchall()
-        return [Past(night, State(state), version) for night, state, version in reversed(rows)]
+    def history(self, key: Key, name: str, count: int) -> list[Past]:
+        """The last nights of the model with this name, or on a night that had none, of the one with this content."""
+        query = (
+            "SELECT night, state, version, offloaded, total, partitions, sqnr_db, cosine FROM results "
+            "WHERE {} = ? AND toolchain = ? GROUP BY night ORDER BY night DESC LIMIT ?"
+        )
+        nights = {
+            night: Past(night, State(state), version, Measures(*measures))
+            for column, value in (("model", key[0]), ("name", name))
+            for night, state, version, *measures in self._db.execute(
+                query.format(column), (value, key[1], count)
+            )
+        }
+        return [nights[night] for night in sorted(nights)[-count:]]
 
     def finish(
         self,
@@ -196,9 +231,8 @@ class Store:
             for result in results:
                 record, baseline = result.record, result.baseline
                 facts = result.name, _text(record.version), result.state.value, _text(record.summary)
-                db.execute(
-                    "REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?, ?)", (self.night, *result.key, *facts)
-                )
+                values = self.night, *result.key, *facts, *dataclasses.astuple(Measures.of(record))
+                db.execute(f"REPLACE INTO results VALUES ({', '.join('?' * len(values))})", values)
                 if baseline.last:
                     records = [json.dumps(v and v.to_json()) for v in (baseline.accepted, baseline.last)]
                     db.execute(

@@ -13,11 +13,13 @@ from bisect_nn.errors import NnbisectError
 from bisect_nn.graph.pattern import occurrences
 from bisect_nn.graph.reference.workspace import Workspace
 from bisect_nn.inputs import open_model
+from bisect_nn.reduction.plan import Plan
 from bisect_nn.reduction.result import Reduction
 from bisect_nn.regress.execute.jobs import NotReduced, ReduceJob
 from bisect_nn.regress.execute.models import SuiteModel, opened
 from bisect_nn.regress.state.baseline import State
 from bisect_nn.regress.state.cause import Cause
+from bisect_nn.regress.state.declines import growth_of_mismatch
 from bisect_nn.regress.state.store import CellResult, Key, Store
 from bisect_nn.regress.suite import ModelEntry
 from bisect_nn.regress.triage.corpus import Corpus, after_replay
@@ -50,7 +52,14 @@ class Triage:
             r.key: _Failing(r, models[r.name]) for r in results if r.state in _FAILING and r.record.signature
         }
         waiting = sorted(
-            failing.values(), key=lambda f: (f.model.nodes, f.model.size, f.result.name, f.result.key)
+            failing.values(),
+            key=lambda f: (
+                not f.result.baseline.red,
+                f.model.nodes,
+                f.model.size,
+                f.result.name,
+                f.result.key,
+            ),
         )
         waiting = [one for one in waiting if not self._join(one, list(self.causes.values()))]
         plan = self._corpus.suite.plan
@@ -60,14 +69,11 @@ class Triage:
             sources = [source for group in _groups(waiting) if (source := _source(group, problems))]
             if not sources:
                 break
+            # Known failures get only what the new ones leave of the budget.
+            sources = [one for one in sources if one.result.baseline.red] or sources
             batch = sources[: self._corpus.pool.reductions_at_once()]
             share = replace(plan, budget=left / math.ceil(len(sources) / len(batch)))
-            jobs = []
-            for one in batch:
-                cause = self._cause(one)
-                self._progress.say(f"reducing {one.result.name} on {cause.toolchain}")
-                toolchain = self._corpus.toolchain(cause.toolchain)
-                jobs.append(ReduceJob(toolchain, one.model.entry, share, self._corpus.output / cause.folder))
+            jobs = [self._job(one, share) for one in batch]
             for at, reduced in self._corpus.pool.reduce(jobs):
                 if isinstance(reduced, NotReduced):
                     problems[batch[at].result.key] = reduced.problem
@@ -81,6 +87,15 @@ class Triage:
             cause = replace(self._cause(group[0]), problem=problem)
             self.unreduced[cause.id] = cause
             self.members.update((one.result.key, cause.id) for one in group)
+
+    def _job(self, one: _Failing, plan: Plan) -> ReduceJob:
+        cause = self._cause(one)
+        self._progress.say(f"reducing {one.result.name} on {cause.toolchain}")
+        toolchain, signature = self._corpus.toolchain(cause.toolchain), cause.failure.signature
+        if signature and signature.refusal:
+            toolchain = replace(toolchain, config=replace(toolchain.config, require_offload="all"))
+            plan = replace(plan, refusal=signature.refusal)
+        return ReduceJob(toolchain, one.model.entry, plan, self._corpus.output / cause.folder)
 
     def _cause(self, one: _Failing) -> Cause:
         """A new cause. Its id is derived from the failure, so an interrupted reduction finds its folder again."""
@@ -108,6 +123,9 @@ class Triage:
         before = self._store.member_of(key)
         for cause in sorted(causes, key=lambda cause: cause.id != before):
             alike = any(record.alike(known) for known in (cause.failure, cause.replay) if known)
+            # The repro of a slight mismatch does not explain a gross one.
+            if record.plain and growth_of_mismatch(record, cause.failure) and cause.source == one.result.name:
+                continue
             repro = self._corpus.repro(cause)
             if not (repro and alike and cause.toolchain == key[1] and cause.fixed is None):
                 continue
@@ -149,6 +167,8 @@ class Triage:
         ops = [sorted(op for op, _ in one.culprits) for one in (cause, other)]
         if not (mine and theirs) or cause.id == other.id or other.fixed is not None or ops[0] != ops[1]:
             return False
+        if cause.source == other.source and growth_of_mismatch(cause.failure, other.failure):
+            return False
         alike = cause.toolchain == other.toolchain and cause.failure.alike(other.failure)
         return alike and self._occurs(mine, theirs) and self._occurs(theirs, mine)
 
@@ -165,7 +185,7 @@ class Triage:
 
 
 def _groups(waiting: Sequence[_Failing]) -> list[list[_Failing]]:
-    """Group the failures by toolchain and signature. Groups with a new failure come first."""
+    """Group the failures by toolchain and signature. Their order, and that within each, is kept."""
     groups: list[list[_Failing]] = []
     for one in waiting:
         for group in groups:
@@ -175,7 +195,7 @@ def _groups(waiting: Sequence[_Failing]) -> list[list[_Failing]]:
                 break
         else:
             groups.append([one])
-    return sorted(groups, key=lambda group: not any(one.result.baseline.red for one in group))
+    return groups
 
 
 def _source(group: Sequence[_Failing], problems: Mapping[Key, str]) -> _Failing | None:

@@ -112,17 +112,13 @@ def _check(assumption: Assumption, runner: Runner, workspace: Workspace, needs_n
             return check(Conformance.HOLDS, " (numbers were not compared)")
         if uncompared or outcome.kind in MISMATCHES:
             return check(Conformance.FAILS, _failure(assumption, outcome))
-    if failed := next((outcome for outcome in outcomes if not _stayed_on_cpu(outcome)), None):
+    if failed := next((outcome for outcome in outcomes if not outcome.is_not_exercised), None):
         return check(Conformance.FAILS, _failure(assumption, failed))
     return check(Conformance.UNTESTED, ": the accelerator took no node of the test's model")
 
 
 def _run(runner: Runner, model: Candidate) -> Outcome:
     return runner.run(model, runner.classifier(model))
-
-
-def _stayed_on_cpu(outcome: Outcome) -> bool:
-    return outcome.status is Status.UNDECIDED and outcome.observation.stayed_on_cpu
 
 
 def _failure(assumption: Assumption, outcome: Outcome) -> str:

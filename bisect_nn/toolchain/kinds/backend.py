@@ -26,7 +26,13 @@ from bisect_nn.toolchain.kinds.packing import Packed, ScriptWriter
 from bisect_nn.toolchain.kinds.sandboxed import SandboxedToolchain
 from bisect_nn.toolchain.registry.lookup import find_backend
 from bisect_nn.toolchain.registry.manifest import SHARED
-from bisect_nn.toolchain.registry.options import Resolver, anchored, checked_options, split_words
+from bisect_nn.toolchain.registry.options import (
+    Resolver,
+    anchored,
+    checked_options,
+    misspelt_options,
+    split_words,
+)
 
 _MAX_EVENT_BYTES = 16 << 20
 # Only inside a container is its PYTHONPATH known, since the image or its entrypoint may set it.
@@ -58,6 +64,8 @@ class BackendToolchain(SandboxedToolchain):
         self.needs_sdk = bool(backend.sdk_variables)
         self.returns_outputs = not (config.stop_after or config.run_cmd)
         self.option_specs, self.options = backend.options, checked_options(backend, config)
+        for warning in misspelt_options(backend, config):
+            notify(warning)
         words = split_words(config.run_cmd, "--run-cmd") if config.run_cmd else []
         self.run_cmd = [anchored(word, config) for word in words] or None
         self.python = self._interpreter()

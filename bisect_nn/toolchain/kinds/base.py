@@ -80,6 +80,7 @@ class Toolchain(ABC):
             match=config.match,
             ignores_child_deaths=config.ignore_child_deaths,
             is_known_to_run=config.cmd is None or config.compares or bool(config.expect_file),
+            least_offload=config.least_offload,
         )
 
     def doubts_about_a_pass(self, passing: Observation) -> Iterator[str]:

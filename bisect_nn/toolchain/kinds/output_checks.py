@@ -2,13 +2,15 @@
 
 import zipfile
 from collections.abc import Sequence
+from dataclasses import astuple
 from pathlib import Path
 
 import numpy as np
 
 from bisect_nn.failure import Kind
+from bisect_nn.failure.accuracy import measure
 from bisect_nn.failure.compare import compare, result_files, worst_of
-from bisect_nn.failure.events import Event, OutputMismatch, OutputsDropped, Uncompared
+from bisect_nn.failure.events import Event, OutputAccuracy, OutputMismatch, OutputsDropped, Uncompared
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.ir.values import Array, Value
 from bisect_nn.toolchain.files import OUTPUTS
@@ -24,6 +26,7 @@ def comparison_events(
     if not expected:
         return [Uncompared("the reference could not compute any output to compare")]
     arrays, rounded = {name: value.array() for name, value in expected.items()}, rounded_outputs(candidate)
+    measured: list[Event] = []
     try:
         found = []
         for path in result_files(str(folder / OUTPUTS)):
@@ -31,17 +34,25 @@ def comparison_events(
             if actual.keys().isdisjoint(expected):
                 return [Uncompared("the toolchain's outputs do not have the model's output names")]
             found.append(compare(arrays, actual, rtol, atol, rounded))
+            measured += (
+                OutputAccuracy(name, *astuple(measure(arrays[name], actual[name])))
+                for name in arrays
+                if name in actual and actual[name].size == arrays[name].size
+            )
     except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         return [Uncompared(f"the toolchain left no outputs to compare ({reason})")]
     if mismatch := worst_of(found):
         kind, severity, message, output, share = mismatch
-        return [OutputMismatch(message, kind=Kind(kind), severity=severity, output=output, share=share)]
+        return [
+            *measured,
+            OutputMismatch(message, kind=Kind(kind), severity=severity, output=output, share=share),
+        ]
     # A converter may fold a constant output away. Any other that it removed is a result that nobody has seen.
     if lost := sorted(dropped - candidate.index.folded):
         message = f"the converter removed output {lost[0]}, so it cannot be compared"
         return [Uncompared(message)]
-    return []
+    return measured
 
 
 def _read_outputs(path: Path, names: list[str], expected: dict[str, Value]) -> dict[str, Array]:

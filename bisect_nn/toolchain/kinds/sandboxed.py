@@ -24,6 +24,7 @@ from bisect_nn.toolchain.container.image import Container
 from bisect_nn.toolchain.debugger.gdb import debugged, gdb
 from bisect_nn.toolchain.kinds import output_checks
 from bisect_nn.toolchain.kinds.base import Cancelled, Slot, Toolchain
+from bisect_nn.toolchain.kinds.placement import with_placement
 from bisect_nn.toolchain.kinds.repeats import repeated
 
 # ONNX Runtime is inside many toolchains, and reports to its maker unless told not to.
@@ -132,7 +133,8 @@ class _SandboxSlot:
                     seen.append(events.NullBuild(f"no file matches {config.expect_file}"))
                 if config.compares:
                     seen += output_checks.comparison_events(candidate, folder, seen, *toolchain.tolerances)
-            return Observation(finished.status, finished.log, finished.seconds, seen)
+            observation = Observation(finished.status, finished.log, finished.seconds, seen)
+            return with_placement(observation, candidate, toolchain.rules) if candidate else observation
 
     def _command(self, folder: Path, timeout: float) -> Command:
         toolchain, config = self._toolchain, self._toolchain.config

@@ -55,6 +55,7 @@ class Backend:
     environment: Mapping[str, str] = field(default_factory=dict)
     options: Mapping[str, Option] = field(default_factory=dict)
     data: Sequence[str] = ()
+    vendor_options: Sequence[str] = ()
 
     @property
     def built_in(self) -> bool:

@@ -1,5 +1,6 @@
 """Backend options, filtered and renamed for each candidate."""
 
+import difflib
 import json
 import os
 import re
@@ -18,6 +19,8 @@ from bisect_nn.text.files import read_text
 from bisect_nn.text.toml import suggestion
 from bisect_nn.toolchain.config import Config
 from bisect_nn.toolchain.registry.manifest import NAMING, Backend, Option
+
+_NEAR_NAME = 0.8
 
 
 def split_words(text: str, what: str) -> list[str]:
@@ -48,6 +51,21 @@ def checked_options(backend: Backend, config: Config) -> dict[str, str]:
             raise InputError(f"option {key} takes one of {', '.join(option.choices)}, not {value!r}.")
     defaults = {key: option.default for key, option in backend.options.items() if option.default is not None}
     return {**defaults, **config.options}
+
+
+def misspelt_options(backend: Backend, config: Config) -> Iterator[str]:
+    """A warning for each key that goes to the vendor unchecked, and is near a name that is known."""
+    known = [*backend.options, *map(str, backend.vendor_options)]
+    for key in config.options:
+        # A key may have its owner's name in front, or lack the prefix that the vendor wants.
+        bare = key.partition(".")[2]
+        if key in known or bare in known:
+            continue
+        near = [name for name in known if re.split("[.:]", name, maxsplit=1)[1:] == [key]]
+        near += difflib.get_close_matches(key.lower(), known, 1, _NEAR_NAME)
+        near += difflib.get_close_matches(bare.lower(), known, 1, _NEAR_NAME)
+        if near:
+            yield f"the option {key!r} is not known, and the toolchain may ignore it. Did you mean {near[0]!r}?"
 
 
 class Resolver:
