@@ -114,7 +114,9 @@ def _write_reports(bundle: Path, report: Report, repro: Repro, log: str) -> None
         "log": log,
         "scripted": (bundle / "repro.sh").exists(),
     }
-    page["excerpt"] = excerpt(log, report.failure.evidence)
+    page["excerpt"] = excerpt(
+        log, report.failure.reason if repro.outcome.refusal else report.failure.evidence
+    )
     page["plain_script"] = (bundle / plain_script).read_text("utf-8").splitlines() if plain_script else []
     # In a minimal model, the search has tried to do without each node. One that stopped early blames none.
     page["drawing"] = draw(model, model.index.units if repro.minimal else ())

@@ -23,8 +23,8 @@ def _rows(result: RunResult, verbose: bool) -> Iterator[Row]:
     if result.version:
         yield "Toolchain", result.version
     pinned = result.pinned
-    caveat = " with its shapes pinned" if pinned else ""
-    yield "Verdict", f"fails: {result.summary}" if result.failed else f"passes{caveat}"
+    caveat = " with its shapes pinned" if pinned and pinned.result.passes != result.failed else ""
+    yield "Verdict", f"fails{caveat}: {result.summary}" if result.failed else f"passes{caveat}"
     if result.signature:
         yield "Signature", result.signature.loose()
     yield from listed("Shapes", pinned.lines() if pinned else ())

@@ -107,8 +107,6 @@ class Offloaded(Event, tag="offloaded"):
     total: int
     partitions: int | None = None
     cpu: tuple[ReportedNode, ...] = ()
-    stage: str = ""
-    """The stage in which the nodes were placed. nnbisect fills it in."""
 
 
 @dataclass(frozen=True)

@@ -42,9 +42,9 @@ def fallback(seen: Observation, refusals: Refusals, least: float, wanted: Refusa
         return None
     nodes = refusals[refusal]
     reason = nodes[0].reason if nodes else ""
-    signature = Signature.of_fallback(event.stage or seen.stage, refusal)
+    signature = Signature.of_fallback(refusal)
     head = Kind.FALLBACK.value + (f" ({refusal.op_type})" if refusal.op_type else "")
-    summary = f"{head} at stage {signature.stage}: {reason or seen.offload}"
+    summary = f"{head}: {reason or seen.offload}"
     lines = (
         f"{n.op_type} {n.name!r} is on the CPU{n.reason and ': '}{n.reason}" for n in nodes[:_NODES_SHOWN]
     )

@@ -60,8 +60,9 @@ class Signature:
         return signature
 
     @classmethod
-    def of_fallback(cls, stage: str, refusal: Refusal) -> "Signature":
-        return cls(stage, Kind.FALLBACK, code=refusal.op_type, cause=refusal.statement, scheme=SCHEME)
+    def of_fallback(cls, refusal: Refusal) -> "Signature":
+        """Toolchains tell where the nodes are in one stage or another, so a fallback has a stage of its own."""
+        return cls("offload", Kind.FALLBACK, code=refusal.op_type, cause=refusal.statement, scheme=SCHEME)
 
     @property
     def refusal(self) -> Refusal | None:

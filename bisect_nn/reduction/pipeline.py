@@ -62,6 +62,8 @@ def reduce_model(
         reducer = CauseReducer(plan, folder, redactor_for(runner.config, folders, names=opened.bare.names()))
 
         target, pinned = _first_target(session, opened, plan, folder)
+        if pinned and pinned.result.passes:  # The pinned model is the workaround.
+            plan = replace(plan, workaround=False)
         try:
             result = _reduce_target(Oracle(session, target), opened, reducer, plan, folder)
         except StaleCache:

@@ -18,15 +18,16 @@ from bisect_nn.toolchain.check import RunOnce
 class FormResult:
     """How one form of the model does."""
 
+    passes: bool
     summary: str
     offload: Offload | None
 
     @classmethod
     def of(cls, outcome: Outcome) -> "FormResult":
-        if outcome.is_not_exercised or (outcome.refusal and outcome.observation.stayed_on_cpu):
-            return cls("is not offloaded", outcome.observation.offload)
         verb = {Status.FAIL: "fails: ", Status.PASS: ""}.get(outcome.status, "gets no verdict: ")
-        return cls(verb + outcome.summary, outcome.observation.offload)
+        is_on_cpu = outcome.is_not_exercised or (outcome.refusal and outcome.observation.stayed_on_cpu)
+        summary = "is not offloaded" if is_on_cpu else verb + outcome.summary
+        return cls(outcome.status is Status.PASS, summary, outcome.observation.offload)
 
     def __str__(self) -> str:
         return self.summary + (f" ({self.offload})" if self.offload else "")

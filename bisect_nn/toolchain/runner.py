@@ -55,7 +55,8 @@ class Runner:
         """Look for the toolchain, without a model. The observation has its version."""
         if not self.toolchain.reports_version:
             return Outcome(Status.PASS, Observation(0, "", 0), "passes")
-        return self._classified(replace(self.classifier(), match=None), None, _LOCATE_TIMEOUT, False, None)
+        classifier = replace(self.classifier(), match=None, least_offload=None)
+        return self._classified(classifier, None, _LOCATE_TIMEOUT, False, None)
 
     def run(
         self,

@@ -9,7 +9,7 @@ from bisect_nn import InputError, Kind, ToolchainError
 from scripts.samples.forum_tidl import two_outputs
 from scripts.samples.triggers import bury
 from scripts.toolchains import python_for
-from tests.backends.vendor_kit import bare_python, op_types, reduce, small_conv
+from tests.backends.vendor_kit import bare_python, chain, op_types, reduce, small_conv
 
 pytestmark = pytest.mark.slow
 
@@ -34,6 +34,15 @@ def test_a_buried_abort_in_the_compiler_reduces_to_one_node(python, tmp_path):
 def test_the_simulator_matches_the_reference(python):
     options = {"target_platform": "rk3566", "optimization_level": 2}
     assert not bisect_nn.run(two_outputs(), "rknn", python=python, options=options, compare=True).failed
+
+
+@optin
+def test_the_table_of_layers_says_what_is_on_the_cpu(python):
+    result = bisect_nn.run(
+        chain([1, 4, 8, 8], "Relu", "Sin", "Sigmoid"), "rknn", python=python, require_offload="all"
+    )
+    assert (result.offload.nodes, result.offload.total, result.offload.partitions) == (2, 3, 2)
+    assert (result.signature.kind, [node.op_type for node in result.offload.cpu]) == (Kind.FALLBACK, ["Sin"])
 
 
 @optin

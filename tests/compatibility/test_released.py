@@ -1,11 +1,13 @@
 """What commit 6b72921 wrote still opens and goes on, and what was written against it still works."""
 
+import contextlib
 import json
 import shutil
 import sqlite3
 
 import pytest
 
+from bisect_nn.regress.state.store import open_store
 from bisect_nn.regress.suite import read_suite
 from tests.compatibility.interface import interface
 from tests.compatibility.scenarios import RELEASED, User
@@ -79,6 +81,25 @@ def test_a_nightly_store_goes_on_with_its_baseline_history_and_causes(user):
     fourth = user.night()
     assert (fourth["exit_status"], states(fourth)["signs"]) == (0, "fixed")
     assert sorted(cause["state"] for cause in fourth["causes"]) == ["fixed", "known"]
+
+
+def test_a_nightly_store_of_format_1_migrates_with_every_row(user):
+    def tables():
+        with contextlib.closing(sqlite3.connect(user.folder / "nightly/results.sqlite")) as database:
+            names = [
+                name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+            ]
+            rows = {name: database.execute(f"SELECT * FROM {name}").fetchall() for name in names}
+            return database.execute("PRAGMA user_version").fetchone()[0], rows
+
+    user.unpack("nightly.zip", "nightly")
+    old_format, before = tables()
+    with open_store(user.folder / "nightly") as store:
+        assert store.night == 3
+    new_format, after = tables()
+    widened = [(*row, *[None] * 5) for row in before["results"]]
+    assert (old_format, new_format) == (1, 2) and widened
+    assert after == {**before, "results": widened, "nights": [*before["nights"], after["nights"][-1]]}
 
 
 @pytest.mark.slow

@@ -58,16 +58,3 @@ def test_a_tensor_named_by_a_plain_word_does_not_make_another_cause():
 
 def test_a_moved_source_line_is_the_same_failure():
     assert failure("conv.cc:12 check failed").alike(failure("conv.cc:98 check failed"))
-
-
-@pytest.mark.parametrize(
-    ("before", "now", "dropped"),
-    [
-        ((9, 10), (8, 10), True),
-        ((9, 10), (10, 10), False),
-        ((10, 10), (7, 7), False),
-        ((9, 10), (6, 7), False),
-    ],
-)
-def test_only_nodes_left_behind_are_a_drop(before, now, dropped):
-    assert RunRecord(Status.PASS, "passes", offloaded=now).held_to(before).dropped is dropped

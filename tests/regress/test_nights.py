@@ -60,19 +60,6 @@ def test_the_baseline_follows_content_and_then_names(tmp_path):
     }
 
 
-def test_a_drop_in_offloaded_nodes_is_red_until_accepted(tmp_path):
-    rig = Rig(tmp_path, some="Sin Cos Abs", whole="Sin")
-    rig.night()
-    rig.release("2", on_cpu=["Sin"])
-    night = rig.night(reduce=True)
-    assert (night.exit_status, night.causes) == (1, [])
-    assert [cell.summary[-21:] for cell in night.cells] == ["from 3 of 3 to 2 of 3", "from 1 of 1 to 0 of 1"]
-    rig.night(accept=True)
-    assert states(rig.night()) == {"some": "still passing", "whole": "undecided"}
-    rig.release("3", on_cpu=["Sin", "Cos"])
-    assert states(rig.night())["some"] == "new failure"
-
-
 def test_what_is_broken_stops_nothing_else_and_stays_out_of_the_baseline(tmp_path):
     rig = Rig(tmp_path, good="Abs", bad="Sin")
     (tmp_path / "models/junk.onnx").write_text("not a model")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from bisect_nn.regress.state.store import open_store
 from tests.regress.rig import Rig
 
 pytestmark = pytest.mark.slow
@@ -35,3 +36,8 @@ def test_a_dropped_cache_does_not_turn_a_red_night_green(tmp_path):
     assert (dropped.returncode, "no baseline" in dropped.stdout) == (1, True)
     # There is nothing for the next step to cache, so the night after is red too.
     assert not (rig.root / "nightly").exists()
+    # A first run that is cut short leaves a store with no baseline in it.
+    (rig.root / "nightly").mkdir()
+    with open_store(rig.root / "nightly") as store:
+        assert not store.has_baseline("toy")
+    assert "no baseline" in night().stdout

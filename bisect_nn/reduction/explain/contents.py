@@ -31,6 +31,7 @@ _OTHER_TYPE = {
     "int32": "int64",
     "int8": "uint8",
     "uint8": "int8",
+    "bool": "int32",
 }
 
 

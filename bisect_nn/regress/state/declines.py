@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from bisect_nn.failure import Status
+from bisect_nn.failure import Signature, Status
 from bisect_nn.failure.kinds import MISMATCHES
 from bisect_nn.regress.state.record import RunRecord
 
@@ -57,7 +57,9 @@ def _less_offload(record: RunRecord, accepted: RunRecord) -> RunRecord | None:
         news = now.news_since(floor)
         why = ": ".join(filter(None, (news.refusal.op_type, news.reason))) if news else ""
         summary = subject + drop + (f"; {why}" if why else "")
-        return replace(record, summary=summary, signature=now.signature(news) if news else None)
+        return replace(
+            record, summary=summary, signature=Signature.of_fallback(news.refusal) if news else None
+        )
     return None
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from bisect_nn.failure import Classifier, Observation, Signature, events
+from bisect_nn.failure import Classifier, Observation
 from bisect_nn.failure.offload import Offload, Refusal
 
 
@@ -20,17 +20,15 @@ class Placement:
     nodes: int
     total: int
     partitions: int | None = None
-    stage: str = ""
     refused: Sequence[Refused] = ()
 
     @classmethod
     def of(cls, seen: Observation, classifier: Classifier) -> "Placement | None":
-        event, offload = seen.last(events.Offloaded), seen.offload
-        if event is None or offload is None:
+        if (offload := seen.offload) is None:
             return None
         groups = classifier.refusals(seen).items()
         refused = [Refused(key, len(nodes), nodes[0].reason if nodes else "") for key, nodes in groups]
-        return cls(offload.nodes, offload.total, offload.partitions, event.stage, refused)
+        return cls(offload.nodes, offload.total, offload.partitions, refused)
 
     @classmethod
     def from_json(cls, table: Mapping[str, Any]) -> "Placement":
@@ -60,9 +58,6 @@ class Placement:
             return not before, one.nodes - before
 
         return max(self.refused, key=newness, default=None)
-
-    def signature(self, refused: Refused) -> Signature:
-        return Signature.of_fallback(self.stage, refused.refusal)
 
     @property
     def offload(self) -> Offload:

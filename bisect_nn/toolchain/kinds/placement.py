@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby, takewhile
+from itertools import groupby
 
 from bisect_nn.failure import Observation, Rule, RuleKind
-from bisect_nn.failure.events import Offloaded, ReportedNode, Stage
+from bisect_nn.failure.events import Offloaded, ReportedNode
 from bisect_nn.failure.masking import find_names, plain
 from bisect_nn.failure.offload import IN_A_BODY
 from bisect_nn.graph.candidate import Candidate
@@ -30,10 +30,7 @@ def with_placement(seen: Observation, model: Candidate, rules: Sequence[Rule]) -
         return seen
     nodes = event.cpu or log.on_cpu()
     cpu = _Names(model).of(list(log.with_reasons(nodes))) if event.count < event.total else ()
-    before = takewhile(lambda one: one is not reported, seen.events)
-    stages = [one.name for one in before if isinstance(one, Stage) and not one.aside]
-    event = replace(event, cpu=cpu, stage=stages[-1] if stages else seen.stage)
-    return replace(seen, events=[*seen.without(Offloaded).events, event])
+    return replace(seen, events=[*seen.without(Offloaded).events, replace(event, cpu=cpu)])
 
 
 class _Log:

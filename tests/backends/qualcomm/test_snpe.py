@@ -31,6 +31,8 @@ def test_every_output_comes_back_in_onnx_layout(rig, release, backend, options, 
     run.assert_right_outputs()
     assert run.stages == stages.split()
     assert {"event": "version", "text": f"SNPE {release}.0"} in run.events
+    [placed] = [event for event in run.events if event["event"] == "offloaded"]
+    assert placed["count"] == placed["total"] > 0
     [call] = sdk.calls("snpe-net-run")
     assert (call["runtime"], call["quantized"]) == (runtime, "quantize" in stages)
     assert not phone.runs_left_behind()

@@ -56,8 +56,10 @@ if not request.get("locate_only"):
             stop("undecided", "no answer")
         elif action.startswith("error"):
             sys.exit(action)
-    count = max(total - sum(map(has, release.get("on_cpu", []))), 0)
-    emit("offloaded", count=count, total=total)
+    left = list(filter(has, release.get("on_cpu", [])))
+    count, reasons = max(total - len(left), 0), release.get("reasons")
+    cpu = [{"name": "", "op_type": op, "reason": reasons.get(op, "")} for op in left] if reasons else []
+    emit("offloaded", count=count, total=total, partitions=release.get("partitions"), cpu=cpu)
     if not count:
         stop("undecided", "not exercised")
 emit("finished")

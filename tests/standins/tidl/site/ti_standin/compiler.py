@@ -53,6 +53,7 @@ class Compiler:
                 crash("standin_read_freed_options")
             raise RuntimeError("the provider refused its options")
         self.network, self.options, self.frame = Network(model), options, 0
+        self.reasons = {}
         if self.network.meets("provider_fails"):
             raise RuntimeError("Could not get supported nodes for compilation.")
         self.subgraphs = self._partition(self._parse())
@@ -101,6 +102,7 @@ class Compiler:
 
     def _leave_on_cpu(self, node, reason):
         """The reason is printed at the default debug level, before any real error."""
+        self.reasons[id(node)] = reason
         if NEW:
             say(f"| {node.op_type:10} | {layer_name(node)} | {reason} |")
         elif "dimension" in reason:
@@ -134,7 +136,20 @@ class Compiler:
         for name, lines in (("allowedNode.txt", numbers), ("onnxrtMetaData.txt", [f"numGraphNodes={total}"])):
             with open(os.path.join(folder, name), "w") as file:
                 file.writelines(f"{line}\n" for line in lines)
+        self._describe_graph(os.path.join(folder, "tempDir"))
         return subgraphs
+
+    def _describe_graph(self, folder):
+        """The input of TI's graph visualiser. The stand-in leaves out each node's neighbours."""
+        os.makedirs(folder, exist_ok=True)
+        with open(os.path.join(folder, "graphvizInfo.txt"), "w", encoding="utf-8") as file:
+            print(len(self.network.nodes), file=file)
+            for index, node in enumerate(self.network.nodes):
+                reason = self.reasons.get(id(node))
+                said = f"UNSUPPORTED: {reason}" if reason else "SUPPORTED: Layers type supported by TIDL"
+                edges = "outputAdjNodes 0 inputAdjNodes 0 additionalOutput 0"
+                diagnosis = f"[TIDL Import] [PARSER] {said} --- layer type - {node.op_type}"
+                print(f"{index} {layer_name(node)} {node.op_type} {edges} diagInfo {diagnosis}", file=file)
 
     def run(self, feeds):
         network = self.network

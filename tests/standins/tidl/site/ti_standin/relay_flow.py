@@ -2,9 +2,9 @@
 
 import os
 
-from ti_standin import RELEASE, note
+from ti_standin import RELEASE, note, say
 from ti_standin.importer import Subgraph
-from ti_standin.network import Network
+from ti_standin.network import SUPPORTED, Network, layer_name
 
 RELAY_NAMES = {
     "nn.conv2d": "Conv",
@@ -29,6 +29,18 @@ def from_onnx(model, shapes):
     return network
 
 
+def _print_tables(network, groups):
+    count = sum(map(len, groups))
+    say("| Offload type             | No. of Nodes | Number of Subgraphs |")
+    say(f"| TIDL                     | {count:>12} | {len(groups):>19} |")
+    say(f"| TVM generated code (C7x) | {len(network.nodes) - count:>12} | {'x':>19} |")
+    refused = [node for node in network.nodes if node.op_type not in SUPPORTED]
+    if refused:
+        say("| Node       | Node Name | Reason |")
+    for node in refused:
+        say(f"| {node.op_type:10} | {layer_name(node)} | Layer type not supported by TIDL |")
+
+
 def offload(network, platform, frames, tools, artifacts, bits, most, deny_list):
     """TI's status, and how many subgraphs were imported. The status is 1 even when that is none."""
     if platform != ("J7" if RELEASE == "8.6" else os.environ["SOC"]):
@@ -51,6 +63,7 @@ def offload(network, platform, frames, tools, artifacts, bits, most, deny_list):
     if RELEASE == "11.2":
         counts = f"Offloaded Nodes - {sum(map(len, groups))}, Total Nodes - {len(network.nodes)}"
         print(f"Final number of subgraphs created are : {len(groups)}, {counts}")
+        _print_tables(network, groups)
     if network.meets("import_fails"):
         print("TIDL import of Relay IR graph failed.")
         return -1, 0
