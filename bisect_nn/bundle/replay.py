@@ -102,6 +102,7 @@ def config_for(bundle: Bundle, config: Config, trust: bool) -> Config:
     judged = replace(
         judged,
         stop_after=config.stop_after or judging.stop_after,
+        # A share that suits a whole model would let a repro of a few nodes pass.
         require_offload=judging.require_offload or config.require_offload,
     )
     installed = built_in_backends().get(bundle.backend) if bundle.built_in else None

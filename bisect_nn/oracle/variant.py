@@ -27,7 +27,7 @@ class Variant:
             # What is known of one toolchain's harmless lines says nothing of another's.
             same = session.runner.toolchain.name == main.runner.toolchain.name
             classifier = (
-                replace(target.classifier, match=config.match)
+                replace(target.classifier, match=config.match, least_offload=config.least_offload)
                 if same
                 else replace(session.runner.classifier(), words=target.classifier.words)
             )

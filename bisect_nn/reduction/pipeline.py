@@ -16,7 +16,7 @@ from bisect_nn.graph.candidate import Validity
 from bisect_nn.graph.reference.workspace import Workspace
 from bisect_nn.inputs import InputSpec, Opened, open_model
 from bisect_nn.inputs.opening import ModelSource
-from bisect_nn.oracle.budget import Budget
+from bisect_nn.oracle.budget import Budget, BudgetSpent
 from bisect_nn.oracle.oracle import Oracle
 from bisect_nn.oracle.session import Session
 from bisect_nn.oracle.shrinker import Shrinker
@@ -101,10 +101,12 @@ def _first_target(
     runner = session.runner
     forms = opened.candidates(runner.toolchain.static_shapes, runner.config.least_offload is not None)
     runs = FormRuns(opened, session.run_afresh)
-    folder.remove(private.PINNED)
 
     def pinning(try_as_given: bool) -> Pinned | None:
-        found = runs.pinning(try_as_given and session.budget.allows())
+        try:
+            found = runs.pinning(try_as_given)
+        except BudgetSpent:
+            found = runs.pinning(try_as_given=False)
         return found and replace(found[0], model=private.write_pinned(folder, found[1]))
 
     with session.budget.keeping_back(LEAST_RUNS - 1):

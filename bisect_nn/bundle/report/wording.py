@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from textwrap import shorten
 
 from bisect_nn.bundle.explanation import Experiment
 from bisect_nn.bundle.schema import FailureFacts, Report
@@ -87,10 +88,12 @@ def _title(report: Report) -> str:
 
 
 def _cause(failure: FailureFacts) -> str:
-    """A title has little room. A message has its point at the end, after the place that it comes from."""
+    """A title has little room. An error has its point at the end, after the place that it comes from."""
     cause = " ".join((failure.reason or failure.signature.frame).split())
     if len(cause) <= _TITLE_CAUSE:
         return cause
+    if failure.signature.refusal:
+        return shorten(cause, _TITLE_CAUSE, placeholder=" ...")
     end = cause[-_TITLE_CAUSE:]
     return f"... {end.partition(' ')[2] if ' ' in end[:30] else end}"
 
