@@ -109,7 +109,7 @@ def infer(
             log.print_record()
             raise NullBuild("{} exited with status 0 but did not write every output".format(program))
     # The runner is never allowed to fall back, so a run that ends well had every layer on the runtime named.
-    if not (job.run_cmd or job.backend.endswith("-cpu")):
+    if job.node_count and not (job.run_cmd or job.backend.endswith("-cpu")):
         job.offloaded(job.node_count, job.node_count)
 
 

@@ -114,6 +114,7 @@ class _Reading:
     def outcome(self) -> Outcome:
         return (
             self._no_verdict()
+            or self._wanted_fallback()
             or self._stopped()
             or self._death()
             or self._error()
@@ -260,6 +261,11 @@ class _Reading:
         cause = replace(cause, reasons=[*cause.reasons, message], headline=cause.headline or message, site="")
         former = Cause.of(picked or self._errors.first(self.log), message)
         return self._fail(_Ending(Kind.NULL_BUILD, cause), _Ending(Kind.NULL_BUILD, former))
+
+    def _wanted_fallback(self) -> Outcome | None:
+        """Once the nodes are placed, what else goes wrong does not hide the refusal that is being reduced."""
+        wanted, found = self._with.refusal, self._fallback() if self._with.refusal else None
+        return found if wanted and found and found.refusal and wanted.matches(found.refusal) else None
 
     def _fallback(self) -> Outcome | None:
         least, seen = self._with.least_offload, self._seen

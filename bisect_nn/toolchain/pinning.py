@@ -25,8 +25,11 @@ class FormResult:
     @classmethod
     def of(cls, outcome: Outcome) -> "FormResult":
         verb = {Status.FAIL: "fails: ", Status.PASS: ""}.get(outcome.status, "gets no verdict: ")
-        is_on_cpu = outcome.is_not_exercised or (outcome.refusal and outcome.observation.stayed_on_cpu)
-        summary = "is not offloaded" if is_on_cpu else verb + outcome.summary
+        summary = verb + outcome.summary
+        if outcome.is_not_exercised or outcome.refusal:
+            summary = (
+                "is not offloaded" if outcome.observation.stayed_on_cpu else "falls back to the CPU in part"
+            )
         return cls(outcome.status is Status.PASS, summary, outcome.observation.offload)
 
     def __str__(self) -> str:

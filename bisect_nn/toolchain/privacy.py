@@ -20,5 +20,5 @@ def redactor_for(
     typed += (f"{key}={value}" for key, value in config.options.items())
     typed += filter(None, (config.expect_file, config.sdk, config.container))
     paths = {name for name in names if name.startswith("/")}
-    typed = [word for word in typed if paths.isdisjoint(re.split("[=,]", word))]
+    typed = ["".join(part for part in re.split("([=,])", word) if part not in paths) for word in typed]
     return Redactor(folders, [*config.devices, *devices], typed)

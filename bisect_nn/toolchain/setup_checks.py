@@ -14,9 +14,16 @@ def require_verdict(outcome: Outcome) -> Outcome:
     if outcome.status is Status.SETUP:
         raise ToolchainError(outcome.summary)
     if outcome.status is Status.UNDECIDED:
-        advice = ". With --require-offload all, that is a failure to explain and reduce"
-        raise ToolchainError(f"no verdict on the model: {outcome.summary}{advice * outcome.is_not_exercised}")
+        raise ToolchainError(f"no verdict on the model: {outcome.summary}{_why_not_offloaded(outcome)}")
     return outcome
+
+
+def _why_not_offloaded(outcome: Outcome) -> str:
+    offload = outcome.observation.offload
+    if not (offload and outcome.is_not_exercised):
+        return ""
+    said = (f" ({node.op_type} {node.name!r}: {node.reason})" for node in offload.cpu if node.reason)
+    return f"{next(said, '')}. With --require-offload all, that is a failure to list in full and to reduce."
 
 
 def require_sdk(runner: Runner) -> None:

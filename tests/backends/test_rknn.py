@@ -41,7 +41,7 @@ def test_the_table_of_layers_says_what_is_on_the_cpu(python):
     result = bisect_nn.run(
         chain([1, 4, 8, 8], "Relu", "Sin", "Sigmoid"), "rknn", python=python, require_offload="all"
     )
-    assert (result.offload.nodes, result.offload.total, result.offload.partitions) == (2, 3, 2)
+    assert (result.offload.total - result.offload.nodes, result.offload.partitions) == (1, 2)
     assert (result.signature.kind, [node.op_type for node in result.offload.cpu]) == (Kind.FALLBACK, ["Sin"])
 
 

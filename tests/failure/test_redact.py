@@ -3,6 +3,8 @@ import socket
 import pytest
 
 from bisect_nn.failure.redact import Redactor
+from bisect_nn.toolchain.config import Config
+from bisect_nn.toolchain.privacy import redactor_for
 
 
 @pytest.fixture
@@ -107,3 +109,10 @@ def test_a_compilers_own_flags_are_no_secrets(line):
 def test_a_variables_path_goes_even_if_this_machine_has_no_such_folder(monkeypatch):
     monkeypatch.setenv("DATA", "/zqmount/zqclient")
     assert Redactor([])("reading /zqmount/zqclient/a.bin") == "reading <value>/a.bin"
+
+
+def test_a_path_in_one_word_with_a_nodes_name_is_still_redacted():
+    config = Config(cmd="tool {model} --split=/stem/Conv,/mnt/acme/plan.json")
+    redact = redactor_for(config, [], names=["/stem/Conv"])
+    assert redact("at /stem/Conv") == "at /stem/Conv"
+    assert "acme" not in redact("cannot read /mnt/acme/plan.json")

@@ -148,6 +148,18 @@ def test_more_partitions_and_a_lost_verdict_are_red_until_accepted(tmp_path):
     assert (night.exit_status, states(night)) == (0, {"split": "still passing", "lost": "undecided"})
 
 
+def test_a_crash_that_gives_way_to_no_offload_at_all_is_red_and_reduced(tmp_path):
+    rig = Rig(tmp_path, net="Sin Cos")
+    rig.release("1", {"Sin": "segv"})
+    rig.night()
+    rig.release("2", **REFUSES)
+    night = rig.night(reduce=True)
+    assert (states(night), [cause.op_types for cause in night.causes]) == (
+        {"net": "changed failure"},
+        [["Sin"]],
+    )
+
+
 def test_a_suite_can_require_offload(tmp_path):
     rig = Rig(tmp_path, most="Sin Abs Neg Exp", little="Sin Abs")
     rig.write(toolchain(more='require_offload = "75%"'))

@@ -24,6 +24,7 @@ def test_every_state_and_how_long_a_run_stays_red(tmp_path):
 
     faults = {"Sin": "segv", "Cos": "segv", "Tan": "error: other"}
     rig.release("2", {**faults, "Neg": "flaky", "Erf": "undecided"})
+    rig.model("added", "Erf Abs")
     night = rig.night(jobs=2)
     assert night.exit_status == 1
     assert states(night) == {
@@ -33,12 +34,14 @@ def test_every_state_and_how_long_a_run_stays_red(tmp_path):
         "changed": "changed failure",
         "fixed": "fixed",
         "flaky": "flaky",
-        "lost": "undecided",
+        "lost": "new failure",
+        "added": "undecided",
     }
     assert (night.toolchains[0].previous_version, night.toolchains[0].version) == ("toy 1", "toy 2")
 
     rig.release("2", faults)
-    assert (rig.night().exit_status, len(toy.calls(rig.sdk))) == (1, 7)
+    # The model that has lost its verdict is run three times, as its recovery is a change.
+    assert (rig.night().exit_status, len(toy.calls(rig.sdk))) == (1, 7 + 3)
     assert rig.night(accept=True).exit_status == 0
     night = rig.night()
     assert (night.exit_status, states(night)["new"]) == (0, "known failure")
@@ -133,9 +136,9 @@ def test_a_newer_or_damaged_store_is_refused_and_left_alone(tmp_path):
         rig.night()
     summary.unlink()
     database = sqlite3.connect(store)
-    database.execute("PRAGMA user_version = 2")
+    database.execute("PRAGMA user_version = 3")
     database.close()
-    for content, said in ((store.read_bytes(), "format 2, from a newer nnbisect"), (b"junk" * 99, "damaged")):
+    for content, said in ((store.read_bytes(), "format 3, from a newer nnbisect"), (b"junk" * 99, "damaged")):
         store.write_bytes(content)
         with pytest.raises(InputError, match=said):
             rig.night()

@@ -37,6 +37,7 @@ CHANGES = {
     "repeat": 5,
     "cache_key": "2.28",
     "ignore_child_deaths": True,
+    "require_offload": "90%",
 }
 LEAVE_STORED_RUNS_VALID = {"backend", "device_wait", "match", "timeout", "base"}
 

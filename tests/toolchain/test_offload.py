@@ -13,9 +13,11 @@ from bisect_nn.failure.events import Offloaded, ReportedNode
 from bisect_nn.failure.offload import IN_A_BODY
 from bisect_nn.graph.reference.workspace import Workspace
 from bisect_nn.inputs import InputSpec, open_model
+from bisect_nn.regress.run import RegressOptions, run_regression
 from bisect_nn.sandbox.log import BoundedLog
 from bisect_nn.toolchain.kinds.placement import with_placement
 from tests.backends.vendor_kit import nnbisect, op_types, reduce
+from tests.regress.rig import QUICK
 from tests.support.toys import run_script
 
 MANIFEST = """
@@ -114,7 +116,7 @@ def test_a_toolchain_that_cannot_know_never_meets_the_requirement():
 
 @pytest.mark.slow
 def test_nothing_offloaded_is_a_failure_only_when_offload_is_required(npu):
-    with pytest.raises(ToolchainError, match=r"not exercised.*--require-offload"):
+    with pytest.raises(ToolchainError, match=r"not exercised.*no kernel for layer0.*--require-offload"):
         bisect_nn.run(chain("Sin"), npu)
     result = bisect_nn.run(chain("Sin"), npu, require_offload="1%")
     assert (result.failed, result.offload) == (
@@ -160,6 +162,20 @@ def test_all_gives_one_bundle_for_each_reason(npu, tmp_path, first, also):
     model = chain(f"{first} Cos Sin Neg Sin Softmax Sin", "1, 101")
     result = reduce(model, npu, tmp_path, require_offload="all", all=True)
     assert [op_types(one) for one in (result, *result.further)] == [*also, ["Sin"], ["Cos"], ["Softmax"]]
+    assert result.other_failures == []
+
+
+@pytest.mark.slow
+def test_a_night_reduces_a_drop_though_the_model_also_has_a_known_error(npu, tmp_path):
+    suite = tmp_path / "suite.toml"
+    suite.write_text(f"{QUICK}[[models]]\npath = 'm.onnx'\n[[toolchains]]\nname = 'npu'\nbackend = 'npu'")
+    for ops, reduces in (("Abs Erf Neg", False), ("Abs Erf Sin", True)):
+        onnx.save(chain(ops), tmp_path / "m.onnx")
+        night = run_regression(suite, tmp_path / "out", RegressOptions(reduce=reduces))
+    assert (night.cells[0].state.value, [cause.op_types for cause in night.causes]) == (
+        "changed failure",
+        [["Sin"]],
+    )
 
 
 @pytest.mark.slow

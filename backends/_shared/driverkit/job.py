@@ -121,7 +121,7 @@ class Job:
 
         `partitions` is the number of separate graphs that the accelerator runs, and `cpu` lists the other nodes.
         """
-        nodes = [node._asdict() for node in cpu]
+        nodes = [CpuNode(*node)._asdict() for node in cpu]
         self.emit("offloaded", count=count, total=total, partitions=partitions, cpu=nodes)
         if count == 0:
             raise Undecided("not exercised: no node reached the accelerator")

@@ -84,6 +84,7 @@ def _concluded(
         return not_confirmed(f"{without}, it gets no verdict")
     oracle.session.progress.say(f"with the blamed pattern taken out, the original fails: {outcome.summary}")
     reached = {outcome.signature.stage, *(stage.name for stage in outcome.observation.all(events.Stage))}
-    if oracle.target.signature.stage not in reached:
+    placed = oracle.target.signature.refusal and outcome.observation.offload
+    if oracle.target.signature.stage not in reached and not placed:
         return not_confirmed(f"{without}, it fails at an earlier stage, which may hide this failure")
     return Confirmation(f"Confirmed: {without}, the original fails in another way.", True)

@@ -69,4 +69,8 @@ def _worse_mismatch(record: RunRecord, accepted: RunRecord) -> RunRecord | None:
 
 
 def _lost_verdict(record: RunRecord) -> RunRecord | None:
-    return None if record.decided else replace(record, summary=f"no verdict any more: {record.summary}")
+    if record.decided:
+        return None
+    refused = record.placement.refused if record.placement and not record.placement.nodes else ()
+    signature = Signature.of_fallback(refused[0].refusal) if refused else None
+    return replace(record, summary=f"no verdict any more: {record.summary}", signature=signature)

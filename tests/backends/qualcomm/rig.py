@@ -163,6 +163,7 @@ class Rig:
             inputs=list(map(_entry, model.graph.input)),
             outputs=list(map(_entry, model.graph.output)),
             calibration=calibration,
+            node_count=len(model.graph.node),
         )
         (folder / "request.json").write_text(json.dumps(request))
         env = {**self.env, "PYTHONPATH": str(BACKENDS / "_shared"), "NNBISECT_DEVICE": device}
