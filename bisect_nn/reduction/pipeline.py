@@ -81,7 +81,9 @@ def _reduce_target(
     repro, result = reducer.reduce(shrinker)
     further = reduce_other_causes(shrinker, repro, reducer) if plan.all else []
     reducer.discard_after(1 + len(further))
-    others = _write_other_failures(shrinker.others, [result, *further] if further else [], folder)
+    # The search for one refusal meets the others, the first one's included.
+    reduced = [result, *further] if result.signature.refusal else further
+    others = _write_other_failures(shrinker.others, reduced, folder)
     result = replace(result, bytes_before=opened.size, further=further, other_failures=others)
     for name in (private.PARTIAL, private.WORKAROUND):
         folder.remove(name)

@@ -44,6 +44,8 @@ def run(job, _):
     print("a long log\\n" * 50)
     graph = onnx.shape_inference.infer_shapes(onnx.load(job.model)).graph
     dims = {v.name: [d.dim_value for d in v.type.tensor_type.shape.dim] for v in [*graph.input, *graph.value_info]}
+    if os.environ.get("NPU_STRICT") and not all(dims[graph.input[0].name]):
+        raise ValueError("dynamic input")
     cpu = [CpuNode(n.name + "_fused", n.op_type, refusal(n, dims)) for n in graph.node if refusal(n, dims)]
     job.offloaded(len(graph.node) - len(cpu), len(graph.node), len(cpu) + 1, cpu)
     if any(node.op_type == "Erf" for node in graph.node):
@@ -165,17 +167,28 @@ def test_all_gives_one_bundle_for_each_reason(npu, tmp_path, first, also):
     assert result.other_failures == []
 
 
+def night_with(model, folder, reduces=False):
+    suite = folder / "suite.toml"
+    suite.write_text(f"{QUICK}[[models]]\npath = 'm.onnx'\n[[toolchains]]\nname = 'npu'\nbackend = 'npu'")
+    onnx.save(model, folder / "m.onnx")
+    return run_regression(suite, folder / "out", RegressOptions(reduce=reduces))
+
+
 @pytest.mark.slow
 def test_a_night_reduces_a_drop_though_the_model_also_has_a_known_error(npu, tmp_path):
-    suite = tmp_path / "suite.toml"
-    suite.write_text(f"{QUICK}[[models]]\npath = 'm.onnx'\n[[toolchains]]\nname = 'npu'\nbackend = 'npu'")
-    for ops, reduces in (("Abs Erf Neg", False), ("Abs Erf Sin", True)):
-        onnx.save(chain(ops), tmp_path / "m.onnx")
-        night = run_regression(suite, tmp_path / "out", RegressOptions(reduce=reduces))
-    assert (night.cells[0].state.value, [cause.op_types for cause in night.causes]) == (
-        "changed failure",
-        [["Sin"]],
-    )
+    night_with(chain("Abs Erf Neg"), tmp_path)
+    night = night_with(chain("Abs Erf Sin"), tmp_path, reduces=True)
+    assert night.cells[0].state.value == "changed failure"
+    assert [cause.op_types for cause in night.causes] == [["Sin"]]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("strict", ["", "1"], ids=["left on the CPU", "refused"])
+def test_an_export_that_gains_a_dynamic_axis_is_red(npu, tmp_path, monkeypatch, strict):
+    monkeypatch.setenv("NPU_STRICT", strict)
+    night_with(chain("Abs Neg"), tmp_path)
+    [cell] = night_with(chain("Abs Neg", "n, 8"), tmp_path).cells
+    assert (cell.red, cell.measures.offloaded, cell.as_given.nodes) == (True, 2, 0)
 
 
 @pytest.mark.slow

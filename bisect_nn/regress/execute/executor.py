@@ -123,6 +123,8 @@ def _record(checked: Checked, runs: FormRuns, version: str) -> RunRecord:
     if not (pinned and pinned.observation.offload and (given := runs.as_given())):
         return record
     placement, as_given = (Placement.of(one.observation, checked.classifier) for one in (pinned, given))
+    if placement and not as_given and given.status is Status.FAIL:  # The toolchain refuses the whole file.
+        as_given = Placement(0, placement.total)
     return replace(record, placement=placement, as_given=as_given)
 
 
