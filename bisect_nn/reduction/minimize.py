@@ -24,6 +24,8 @@ _SCRUB_RUNS = 12
 _MOST_PASSES, _MOST_SECONDS_OF_PASSES = 100, 1800.0
 _MANY_PASSES = 10
 _AGAIN_AND_AGAIN = 3
+# Another round on a hang takes about this many full timeouts.
+_WAITS_OF_A_ROUND = 8
 
 
 class NotScrubbedError(Exception):
@@ -78,12 +80,11 @@ class Minimizer:
         if shrinker.best is not scrubbed:
             # Go on from the scrubbed model, since the same cut of the unscrubbed one need not fail.
             return None
-        timeout = oracle.timeouts.candidate
         self._backtraces.start_early(finished)
         shrinker.begin("repeat")
         self._learn_from_a_repeat()
         failures, runs = measure_rate(oracle, shrinker.smallest)
-        if failures < runs and self._backtrack_after_passes(failures, runs, timeout, unscrubbed, finished):
+        if failures < runs and self._backtrack_after_passes(failures, runs, unscrubbed, finished):
             return None
         traced = self._backtraces.of_result()
         if finished and traced and self._backtrack_to_other_frame(traced):
@@ -143,10 +144,19 @@ class Minimizer:
             self._check_harness()
             full_size = self._shrinker.smallest
             finished = self._apply(SMALLER_NODES)
-            # Smaller sizes can turn a hang into a slow run, and there is no budget left to search again if so.
-            if not finished and self._oracle.target.is_hang and self._shrinker.smallest is not full_size:
+            # Smaller sizes can turn a hang into a slow run, and there may be no time to search again if so.
+            is_short = self._budget.seconds_left() < _WAITS_OF_A_ROUND * self._oracle.timeouts.full
+            in_doubt = self._oracle.target.is_hang and (
+                not finished or (is_short and self._may_be_only_slow())
+            )
+            if in_doubt and self._shrinker.smallest is not full_size:
                 self._shrinker.go_on_from(full_size)
             return finished
+
+    def _may_be_only_slow(self) -> bool:
+        """Whether the best model hung under a shorter timeout than the runs since then have called for."""
+        waited = self._shrinker.best_outcome.observation.seconds
+        return self._oracle.target.is_hang and waited < self._oracle.timeouts.candidate
 
     def _check_harness(self) -> None:
         """If every candidate failed, suspect the setup. If none did, suspect how nnbisect writes models."""
@@ -171,12 +181,10 @@ class Minimizer:
             scrubber.run()
         return scrubber
 
-    def _backtrack_after_passes(
-        self, failures: int, runs: int, timeout: float, unscrubbed: Failing, finished: bool
-    ) -> bool:
+    def _backtrack_after_passes(self, failures: int, runs: int, unscrubbed: Failing, finished: bool) -> bool:
         """The result did not fail every time. Returns whether that calls for another round."""
         oracle = self._oracle
-        if oracle.target.is_hang and oracle.timeouts.candidate > timeout:
+        if self._may_be_only_slow():
             self._progress.note(
                 "what looked like the hang was a slow run; searching again with a longer timeout"
             )

@@ -134,6 +134,18 @@ def test_a_hang_keeps_its_sizes_if_the_budget_ends_while_they_shrink(tmp_path, m
     assert result.runs <= 6, "no run is spent on finding that a smaller one is only slow"
 
 
+@pytest.mark.parametrize("budget", [None, 60])
+def test_a_size_that_hung_only_under_an_outgrown_timeout_is_not_taken_for_a_flaky_hang(tmp_path, budget):
+    by_size = 'n=$(wc -c <"$2"); [ $n -gt 4000 ] && sleep 600; [ $n -gt 1100 ] && sleep 1; [ $n -gt 350 ] && sleep 0.4'
+    script = toy(tmp_path, f"{by_size}; true")
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["": 17]> g (float[1000] x) => (float[1000] z) { z = Tanh(x) }'
+    )
+    result = quick(model, tmp_path / "out", cmd=f"{script} {{model}} {{inputs}}", timeout=8, budget=budget)
+    assert onnx.load(result.model).graph.input[0].type.tensor_type.shape.dim[0].dim_value == 1000
+    assert not any("flaky" in note for note in result.notes)
+
+
 def test_a_compile_that_is_only_slow_is_not_a_hang(tmp_path):
     planted = Planted(tmp_path, MODEL, "time.sleep(len(ops) / 10)")
     done = planted.call("--timeout", "2s")
