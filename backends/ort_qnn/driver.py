@@ -1,13 +1,14 @@
 """Compile a model with Qualcomm's HTP compiler from onnxruntime-qnn, and run it in the emulator."""
 
 import os
-from typing import Any, Dict, NamedTuple
+from typing import Any, Dict, List, NamedTuple
 
 from driverkit import Job, NullBuild, SetupError, importing, main, pip_advice
 from driverkit.ort_placement import QNN_TRACE, RECORD_ASSIGNMENT, assigned
 from driverkit.own_program import run_own_program
 
 CONTEXT = "artifacts/context.onnx"
+NAMED = "named.onnx"
 HTP_LINE = "provider['backend_path'] = qnn.get_qnn_htp_path()"
 DRIVER_OPTIONS = ("opt_level", "activation_type", "weight_type", "nodes_to_exclude")
 SESSION_PREFIXES = ("session.", "ep.", "optimization.")
@@ -137,22 +138,39 @@ def quantize(job: Job) -> str:
     keywords: Dict[str, Any] = {key: quantization.QuantType[name] for key, name in types.items()}
     files = job.calibration_files()
     spelled = "".join(", {}=quantization.QuantType.{}".format(*pair) for pair in types.items())
+    source = with_node_names(job, excluded)
     job.script(
         "from onnxruntime import quantization",
         "from onnxruntime.quantization.execution_providers.qnn import get_qnn_qdq_config",
         "class Samples:",
         "    left = (dict(np.load(file)) for file in {})".format(files),
         "    def get_next(self): return next(self.left, None)",
-        "config = get_qnn_qdq_config('model.onnx', Samples(), nodes_to_exclude={}{})".format(
-            excluded, spelled
+        "config = get_qnn_qdq_config({!r}, Samples(), nodes_to_exclude={}{})".format(
+            source, excluded, spelled
         ),
-        "quantization.quantize('model.onnx', 'qdq.onnx', config)",
+        "quantization.quantize({!r}, 'qdq.onnx', config)".format(source),
         "",
     )
-    config = get_qnn_qdq_config("model.onnx", Samples(), nodes_to_exclude=excluded, **keywords)
-    quantization.quantize("model.onnx", "qdq.onnx", config)
+    config = get_qnn_qdq_config(source, Samples(), nodes_to_exclude=excluded, **keywords)
+    quantization.quantize(source, "qdq.onnx", config)
     job.share("qdq.onnx", "the quantized model that the compiler saw")
+    job.quantized("qdq.onnx")
     return "qdq.onnx"
+
+
+def with_node_names(job: Job, excluded: List[str]) -> str:
+    """The quantizer excludes a node only by its name, and nnbisect calls one without a name by its output."""
+    import onnx
+
+    model = onnx.load("model.onnx", load_external_data=False) if excluded else onnx.ModelProto()
+    unnamed = [node for node in model.graph.node if not node.name and node.output[0] in excluded]
+    if not unnamed:
+        return "model.onnx"
+    for node in unnamed:
+        node.name = node.output[0]
+    onnx.save(model, NAMED)
+    job.share(NAMED)
+    return NAMED
 
 
 if __name__ == "__main__":

@@ -12,7 +12,6 @@ from bisect_nn.bundle.repro import Repro
 from bisect_nn.bundle.schema import FailureFacts, Judging, ModelFacts, Report, ToolchainFacts
 from bisect_nn.failure import Kind, Signature, events
 from bisect_nn.failure.frames import top_frame
-from bisect_nn.failure.kinds import MISMATCHES
 from bisect_nn.failure.likeness import ANY
 from bisect_nn.failure.masking import plain
 from bisect_nn.failure.redact import Redactor
@@ -51,6 +50,8 @@ def make_report(
             backtrace,
             *repro.reproduced,
             redact(outcome.reason),
+            outcome.fault,
+            redact(outcome.mismatch.why) if outcome.mismatch else "",
         ),
         toolchain=ToolchainFacts(
             backend=toolchain.name,
@@ -68,12 +69,12 @@ def make_report(
             match=config.match
             and redact.pattern(without_names(config.match, repro.removed_names, plain(seen.log))),
             expect_file=config.expect_file and redact(config.expect_file),
-            tolerances=toolchain.tolerances if outcome.kind in MISMATCHES else None,
             timeout=(config.timeout or max(round(seen.seconds), 1)) if outcome.kind is Kind.HANG else None,
             memory=config.memory_cap if outcome.kind is Kind.OUT_OF_MEMORY else None,
             repeat=config.inferences if config.inferences > 1 else None,
             ignore_child_deaths=config.ignore_child_deaths,
             require_offload="all" if outcome.kind is Kind.FALLBACK else None,
+            **(_comparing(toolchain) if outcome.mismatch else {}),
         ),
         model=model_facts(repro.model),
         host=f"{platform.system()} {platform.machine()}, {' '.join(platform.libc_ver())}".rstrip(", "),
@@ -86,6 +87,15 @@ def make_report(
         variables=variables,
         explanation=repro.explanation,
     )
+
+
+def _comparing(toolchain: Toolchain) -> dict[str, Any]:
+    limits = toolchain.tolerance._asdict()
+    return {
+        "tolerances": (limits.pop("rtol"), limits.pop("atol")),
+        "precision": toolchain.config.precision,
+        **limits,
+    }
 
 
 def _redacted(signature: Signature, log: str, redact: Redactor) -> Signature:

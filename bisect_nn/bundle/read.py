@@ -135,6 +135,11 @@ def _judging(table: Mapping[str, Any]) -> Judging:
         repeat=entry("repeat", lambda count: int(_positive(count))),
         ignore_child_deaths=bool(table.get("ignore_child_deaths")),
         require_offload=entry("require_offload", str),
+        allow_strays=bool(table.get("allow_strays")),
+        whole_outputs_only=bool(table.get("whole_outputs_only")),
+        min_sqnr=entry("min_sqnr", float),
+        min_cosine=entry("min_cosine", float),
+        precision=entry("precision", str),
     )
 
 

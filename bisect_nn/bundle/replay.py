@@ -5,12 +5,15 @@ import re
 import shlex
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from bisect_nn.bundle.read import Bundle, open_bundle
+from bisect_nn.bundle.schema import Judging
 from bisect_nn.errors import InputError, ToolchainError
 from bisect_nn.failure import Kind, Outcome, Signature
 from bisect_nn.failure.redact import Redactor
 from bisect_nn.inputs import InputSpec
+from bisect_nn.precision.formats import TOLERANCES
 from bisect_nn.text.progress import Notify
 from bisect_nn.toolchain.config import Config
 from bisect_nn.toolchain.registry.lookup import built_in_backends
@@ -74,7 +77,6 @@ def _same_through_script(outcome: Outcome, bundle: Bundle) -> bool | None:
 def config_for(bundle: Bundle, config: Config, trust: bool) -> Config:
     """Merge the bundle's settings into `config`. Without `trust`, nothing in the bundle is run or loaded."""
     judging = bundle.judging
-    rtol, atol = judging.tolerances or (None, None)
     judged = replace(
         config,
         match=config.match or judging.match,
@@ -91,12 +93,7 @@ def config_for(bundle: Bundle, config: Config, trust: bool) -> Config:
             f"the bundle expects a file in a folder of its author's ({judging.expect_file}). Say where yours is "
             "with --expect-file."
         )
-    judged = replace(
-        judged,
-        repeat=config.repeat or judging.repeat,
-        rtol=rtol if config.rtol is None else config.rtol,
-        atol=atol if config.atol is None else config.atol,
-    )
+    judged = _comparing(replace(judged, repeat=config.repeat or judging.repeat), judging)
     if config.cmd is not None:
         return judged
     judged = replace(
@@ -117,6 +114,22 @@ def config_for(bundle: Bundle, config: Config, trust: bool) -> Config:
     return replace(
         judged, backend=backend, options={**_options(bundle, installed, config, trust), **config.options}
     )
+
+
+def _comparing(config: Config, judging: Judging) -> Config:
+    """Compare as the bundle says, where `config` does not say otherwise."""
+    if (tolerance := judging.tolerance) is None:
+        return config
+    stated: dict[str, Any] = {"precision": judging.precision}
+    if (config.min_sqnr, config.min_cosine) == (None, None):
+        stated.update(min_sqnr=tolerance.min_sqnr, min_cosine=tolerance.min_cosine)
+        if tolerance.allow_strays:  # Only a precision's default tolerance allows them.
+            stated["precision"] = next(
+                (key for key, pair in TOLERANCES.items() if pair == tolerance[:2]), None
+            )
+        elif not tolerance.whole_outputs_only:
+            stated.update(rtol=tolerance.rtol, atol=tolerance.atol)
+    return replace(config, compare=True, **{k: v for k, v in stated.items() if getattr(config, k) is None})
 
 
 def _options(bundle: Bundle, backend: Backend | None, config: Config, trust: bool) -> dict[str, str]:

@@ -6,6 +6,8 @@ from typing import Any
 
 from bisect_nn.bundle.explanation import Explanation
 from bisect_nn.failure import Signature
+from bisect_nn.failure.accuracy import Fault
+from bisect_nn.failure.compare import Tolerance
 
 FORMAT = 1
 REPORT = "report.json"
@@ -21,6 +23,10 @@ class FailureFacts:
     attempts: int
     reason: str = ""
     """The innermost cause in the toolchain's own words."""
+    cause: Fault | None = None
+    """For wrong numbers, whose fault they are."""
+    why: str = ""
+    """What shows that."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,21 @@ class Judging:
     repeat: int | None = None
     ignore_child_deaths: bool = False
     require_offload: str | None = None
+    allow_strays: bool = False
+    whole_outputs_only: bool = False
+    min_sqnr: float | None = None
+    min_cosine: float | None = None
+    precision: str | None = None
+    """The precision, if the user stated it."""
+
+    @property
+    def tolerance(self) -> Tolerance | None:
+        if self.tolerances is None:
+            return None
+        rtol, atol = self.tolerances
+        return Tolerance(
+            rtol, atol, self.allow_strays, self.whole_outputs_only, self.min_sqnr, self.min_cosine
+        )
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,12 @@ class Script:
             below_product=self._artifact.below_root if self._artifact else "",
             withheld=self._packed.withheld,
             tries=starts * passes_needed(*repro.reproduced),
-            rounded=rounded_outputs(repro.model) if judging.tolerances else (),
+            compare_flags=[
+                *tolerance.flags(),
+                *(f"--rounded={name}" for name in rounded_outputs(repro.model)),
+            ]
+            if (tolerance := judging.tolerance)
+            else (),
             unseen=outcome.kind is Kind.CHILD_DIED and outcome.observation.status == 0 and not signs,
             driver=self._packed.exits_3_on_bad_setup,
         )

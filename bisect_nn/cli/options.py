@@ -68,6 +68,17 @@ toolchain_options = _stacked(
     click.option("--rtol", type=float, help="Relative tolerance (default: by the backend's precision)."),
     click.option("--atol", type=float, help="Absolute tolerance."),
     click.option(
+        "--min-sqnr", type=float, metavar="DB", help="Compare each whole output by its SQNR instead."
+    ),
+    click.option(
+        "--min-cosine", type=float, metavar="X", help="Compare each whole output by its cosine instead."
+    ),
+    click.option(
+        "--precision",
+        metavar="float32|float16|int8",
+        help="What the toolchain computes in (default: the backend's).",
+    ),
+    click.option(
         "--repeat", type=int, metavar="N", help="Infer N times in each run, for races and second-run faults."
     ),
     click.option(

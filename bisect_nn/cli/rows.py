@@ -1,7 +1,8 @@
 """Rows with a heading, as the terminal shows a result."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
+from bisect_nn.failure.accuracy import Accuracy
 from bisect_nn.failure.masking import find_names
 from bisect_nn.failure.offload import IN_A_BODY, CpuNode, Offload
 
@@ -19,6 +20,14 @@ def listed(head: str, lines: Iterable[str], in_full: bool = False) -> Iterator[R
     if len(lines) > _SHOWN + 1 and not in_full:
         lines = [*lines[:_SHOWN], f"... and {len(lines) - _SHOWN} more: see --json"]
     return ((head if at == 0 else "", line) for at, line in enumerate(lines))
+
+
+def accuracy_rows(outputs: Mapping[str, Accuracy], in_full: bool = False) -> Iterator[Row]:
+    lines = (
+        f"{name!r}: SQNR {one.sqnr_db:.1f} dB, cosine {one.cosine:.6f}, largest error {one.max_abs:.3g}"
+        for name, one in outputs.items()
+    )
+    return listed("Accuracy", lines, in_full)
 
 
 def offload_rows(offload: Offload | None, in_full: bool = False) -> Iterator[Row]:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from bisect_nn.cli.rows import Row, listed, offload_rows, text_of
+from bisect_nn.cli.rows import Row, accuracy_rows, listed, offload_rows, text_of
 from bisect_nn.failure import Kind
+from bisect_nn.failure.accuracy import cause_text
 from bisect_nn.failure.masking import plain
 from bisect_nn.toolchain.run_once import RunResult
 
@@ -29,10 +30,8 @@ def _rows(result: RunResult, verbose: bool) -> Iterator[Row]:
         yield "Signature", result.signature.loose()
     yield from listed("Shapes", pinned.lines() if pinned else ())
     yield from offload_rows(result.offload, verbose)
-    accuracy = (
-        f"{name!r}: SQNR {one.sqnr_db:.1f} dB, cosine {one.cosine:.6f}, largest error {one.max_abs:.3g}"
-        for name, one in result.accuracy.items()
-    )
-    yield from listed("Accuracy", accuracy, verbose)
+    yield from accuracy_rows(result.accuracy, verbose)
+    if result.cause:
+        yield "Cause", cause_text(result.cause, result.why)
     if result.same_as_bundle is not None:
         yield "Bundle", f"reports {'the same' if result.same_as_bundle else 'a different'} failure"

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from bisect_nn.bundle.explanation import Explanation, Topic
 from bisect_nn.cli.rows import Row, listed, offload_rows, text_of
 from bisect_nn.failure import Verdict
+from bisect_nn.failure.accuracy import cause_text
 from bisect_nn.graph.printing import printable
 from bisect_nn.reduction.result import Reduction
 from bisect_nn.repair.result import WorkaroundSearch
@@ -51,6 +52,8 @@ def _failure(result: Reduction) -> Iterator[Row]:
     if result.reason and result.reason not in result.failure:
         yield "", result.failure
     yield "Signature", result.signature.loose()
+    if result.cause:
+        yield "Cause", cause_text(result.cause, result.why)
     if result.original_failure:
         yield "Original", result.original_failure
 

@@ -1,12 +1,22 @@
-"""How near a whole output is to the reference's."""
+"""How near a whole output is to the reference's, and whose fault it is if that is not near enough."""
 
+import math
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
-import numpy as np
+from bisect_nn.failure.compare import LIMIT_DB, Tolerance, nearness
 
-LIMIT_DB = 200.0
-"""JSON has no infinity, so equal outputs have this SQNR, and one with a stray NaN has its negative."""
+
+class Fault(str, Enum):
+    """The cause of wrong numbers. The values are stored and printed by --json, so they never change."""
+
+    NONE = "none"
+    PRECISION = "precision"
+    """The CPU is about as far off at the same precision."""
+    TOOLCHAIN = "toolchain"
+    UNKNOWN = "unknown"
+    """What the precision alone would give could not be computed."""
 
 
 @dataclass(frozen=True)
@@ -19,22 +29,28 @@ class Accuracy:
 
 
 def measure(expected: Any, actual: Any) -> Accuracy:
-    """The arrays have the same number of values. Those that the reference does not have finite are left out."""
-    wide = np.result_type(expected.dtype, actual.dtype, np.float64)
-    counts = np.isfinite(expected).ravel()
-    want, got = expected.ravel()[counts].astype(wide), actual.ravel()[counts].astype(wide)
-    finite = np.isfinite(got)
-    with np.errstate(over="ignore"):
-        largest = float(np.nan_to_num(np.abs(got[finite] - want[finite]).max(initial=0)))
-    if not finite.all():
-        return Accuracy(-LIMIT_DB, 0.0, largest)
-    if not largest:
-        return Accuracy(LIMIT_DB, 1.0, 0.0)
-    # The squares of very large or very small values would leave the range of a float64.
-    scale = max(np.abs(want).max(), np.abs(got).max())
-    want, got = want / scale, got / scale
-    signal, theirs, noise = (float(np.linalg.norm(values)) for values in (want, got, got - want))
-    with np.errstate(divide="ignore"):
-        sqnr = np.clip(20 * (np.log10(signal) - np.log10(noise)), -LIMIT_DB, LIMIT_DB)
-    cosine = float(np.vdot(want, got).real) / (signal * theirs) if signal * theirs else 0.0
-    return Accuracy(round(float(sqnr), 2), round(cosine, 6), largest)
+    return Accuracy(*nearness(expected, actual))
+
+
+def noise_of(sqnr_db: float) -> float:
+    """The error's power as a share of the signal's. Independent errors add up in this measure."""
+    return float(10 ** (-sqnr_db / 10))
+
+
+def sqnr_of(noise: float) -> float:
+    return min(-10 * math.log10(noise), LIMIT_DB) if noise > 0 else LIMIT_DB
+
+
+def cause_text(fault: Fault, why: str) -> str:
+    subject = {Fault.PRECISION: "the precision, and no bug", Fault.TOOLCHAIN: "the toolchain"}.get(
+        fault, fault.value
+    )
+    return f"{subject}: {why}" if why else subject
+
+
+def tolerance_text(tolerance: Tolerance) -> str:
+    parts = [] if tolerance.whole_outputs_only else [f"rtol {tolerance.rtol:g}, atol {tolerance.atol:g}"]
+    parts += ["but for a few stray values"] * tolerance.allow_strays
+    parts += [] if tolerance.min_sqnr is None else [f"an SQNR of {tolerance.min_sqnr:g} dB"]
+    parts += [] if tolerance.min_cosine is None else [f"a cosine of {tolerance.min_cosine}"]
+    return ", ".join(parts)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, fields
 from types import UnionType
 from typing import Any, ClassVar, get_args, get_origin
 
+from bisect_nn.failure.accuracy import Fault
 from bisect_nn.failure.kinds import Kind
 from bisect_nn.failure.offload import CpuNode
 
@@ -117,6 +118,21 @@ class OutputAccuracy(Event, tag="accuracy"):
     sqnr_db: float
     cosine: float
     max_abs: float
+    fault: Fault = Fault.NONE
+
+
+@dataclass(frozen=True)
+class Tie(Event, tag="tie"):
+    """Some values were not compared, since they follow from a choice among nearly equal ones."""
+
+    message: str = ""
+
+
+@dataclass(frozen=True)
+class Quantized(Event, tag="quantized"):
+    """The toolchain runs this ONNX model of the scratch folder, which its quantizer made from the given one."""
+
+    path: str
 
 
 @dataclass(frozen=True)
@@ -227,6 +243,10 @@ class OutputMismatch(Trouble, tag="mismatch"):
     """The name of the output that is furthest off."""
     share: float = 0.0
     """The share of that output's values that are off."""
+    fault: Fault | None = None
+    """None in a run that an earlier release stored."""
+    why: str = ""
+    """What shows whose fault it is."""
 
 
 @dataclass(frozen=True)

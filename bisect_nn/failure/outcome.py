@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from enum import Enum
 
-from bisect_nn.failure.kinds import Kind
+from bisect_nn.failure.accuracy import Fault
+from bisect_nn.failure.events import OutputMismatch
+from bisect_nn.failure.kinds import MISMATCHES, Kind
 from bisect_nn.failure.observation import Observation
 from bisect_nn.failure.offload import CpuNode, Refusal
 from bisect_nn.failure.signature import Signature
@@ -60,6 +62,15 @@ class Outcome:
     def refusal(self) -> Refusal | None:
         """What the toolchain refused, if this is a CPU fallback."""
         return self.signature.refusal if self.signature else None
+
+    @property
+    def mismatch(self) -> OutputMismatch | None:
+        """What `--compare` found, if that is the failure."""
+        return self.observation.last(OutputMismatch) if self.kind in MISMATCHES else None
+
+    @property
+    def fault(self) -> Fault | None:
+        return self.mismatch.fault if self.mismatch else None
 
     @property
     def is_not_exercised(self) -> bool:

@@ -2,8 +2,9 @@
 
 from collections.abc import Generator, Iterable, Iterator
 
-from bisect_nn.failure import Outcome, Verdict, events
+from bisect_nn.failure import Outcome, Verdict
 from bisect_nn.graph.candidate import Candidate
+from bisect_nn.oracle.drift import has_drifted
 from bisect_nn.oracle.learner import Learner
 from bisect_nn.oracle.oracle import Judged, Oracle
 from bisect_nn.oracle.problem import Build, Probe
@@ -13,7 +14,6 @@ from bisect_nn.search import Ask, first
 _MAX_OTHERS = 20
 # A search that has seen this many passes in a row, with many nodes left, may be missing a rare failure.
 _LONG_STREAK, _STREAK_IF_FLAKY, _MANY_NODES = 30, 5, 8
-_FEW_VALUES_OFF, _NEARLY_ALL_OFF = 0.1, 0.9
 
 
 class Revised(Exception):
@@ -76,6 +76,8 @@ class Shrinker:
         self._rejected = OtherFailures()
         self._pardoned: list[Failing] = []
         self._streak = 0
+        self._anchor = self.smallest
+        """The first model with the nodes of the best. A mismatch is held to its size there."""
 
     @property
     def best(self) -> Candidate:
@@ -92,6 +94,12 @@ class Shrinker:
 
     def go_on_from(self, failing: Failing) -> None:
         """Make this the best, even if it is larger. A search backtracks with it."""
+        self._anchor = failing
+        self._adopt(failing)
+
+    def _adopt(self, failing: Failing) -> None:
+        if failing.model.node_count != self.best.node_count:
+            self._anchor = failing
         self.smallest = failing
         self.begin(self._step)
 
@@ -105,14 +113,12 @@ class Shrinker:
         def ask(probes: Iterable[Probe]) -> Generator[tuple[Probe, Verdict], None, None]:
             for judged in self.judge(probes, smaller):
                 verdict = judged.verdict
-                if (
-                    sideways
-                    and verdict is Verdict.SAME
-                    and _became_garbage(self.best_outcome, judged.failing.outcome)
+                if verdict is Verdict.SAME and has_drifted(
+                    self.smallest if sideways else self._anchor, judged.failing, sideways
                 ):
                     verdict = Verdict.OTHER
                 if verdict is Verdict.SAME:
-                    self.go_on_from(judged.failing)
+                    self._adopt(judged.failing)
                 elif judged.verdict is Verdict.OTHER and not sideways:
                     self._rejected.add(judged.failing)
                 self._learn(judged)
@@ -161,9 +167,3 @@ class Shrinker:
             again = (verdict for verdict, _ in self.oracle.repeat(self.best, ["repeat 0", "repeat 1"]))
             if target.repeats > 1 or Verdict.PASSES in again:
                 raise Flaky
-
-
-def _became_garbage(before: Outcome, after: Outcome) -> bool:
-    """Whether other values have turned a mismatch in a few places into one everywhere, which is another fault."""
-    was, now = (outcome.observation.last(events.OutputMismatch) for outcome in (before, after))
-    return bool(was and now and 0 < was.share <= _FEW_VALUES_OFF and now.share >= _NEARLY_ALL_OFF)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from bisect_nn.failure import Classifier, Kind, Outcome, Signature, Status, Verdict
+from bisect_nn.failure.accuracy import Fault
 from bisect_nn.failure.rates import passes_needed
 from bisect_nn.graph.candidate import Candidate
 
@@ -47,7 +48,7 @@ class Target:
         return self.original.outcome.kind is Kind.HANG
 
     def verdict(self, outcome: Outcome) -> Verdict:
-        if outcome.status is Status.PASS:
+        if outcome.status is Status.PASS or outcome.fault is Fault.PRECISION:
             return Verdict.PASSES
         if outcome.signature is None or (outcome.kind is Kind.HANG and not self.is_hang):
             return Verdict.UNDECIDED
@@ -55,6 +56,8 @@ class Target:
             self.signature.matches(outcome.signature) and self.classifier.meets_match(outcome.observation)
         ):
             return Verdict.OTHER
+        if outcome.fault is Fault.UNKNOWN and self.original.outcome.fault is Fault.TOOLCHAIN:
+            return Verdict.UNDECIDED
         # An error barely over the tolerance is rounding noise, and following it leads away from the bug.
         wrong_enough = outcome.severity >= min(self.original.outcome.severity / 4, _CLEARLY_WRONG)
         return Verdict.SAME if wrong_enough else Verdict.PASSES

@@ -6,12 +6,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from bisect_nn.errors import InputError, NoFailureError
-from bisect_nn.failure import Classifier, Kind, Outcome, Status
+from bisect_nn.failure import Classifier, Kind, Outcome, Status, events
+from bisect_nn.failure.accuracy import Fault
 from bisect_nn.failure.offload import Refusal
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.oracle.budget import BudgetSpent
 from bisect_nn.oracle.session import Session
 from bisect_nn.oracle.target import Failing, Target
+from bisect_nn.reduction.blame import no_ticket
 from bisect_nn.text.units import counted
 from bisect_nn.toolchain.cache_keys import cache_scope
 from bisect_nn.toolchain.check import Checked, RunOnce, check_model, with_control
@@ -42,6 +44,8 @@ def find_target(
         offload = outcome.observation.offload
         if offload and offload.nodes < offload.total and not runner.config.require_offload:
             hint += f" It has {offload}: to reduce the fallback, add --require-offload all."
+        tie = outcome.observation.last(events.Tie)
+        hint += f" Some {tie.message}." if tie else ""
         hint += "" if runner.config.compares else " If its numbers are wrong, add --compare."
         hint += "" if runner.config.repeat else " A failure that comes only now and then may need --repeat."
         raise NoFailureError(
@@ -54,6 +58,10 @@ def find_target(
             else "its log does not have what --match asks for"
         )
         raise NoFailureError(f"the model fails, but {lack}: {outcome.summary}")
+    if outcome.mismatch and outcome.fault is Fault.PRECISION:
+        raise no_ticket(
+            outcome, f"The cause is the precision, and no bug of the toolchain: {outcome.mismatch.why}."
+        )
     if checked.sample:
         session.progress.note(
             f"sample {checked.sample + 1} is the first that fails, and is used from here on"

@@ -7,6 +7,7 @@ from dataclasses import replace
 from bisect_nn.bundle.posting import FEW_VALUES
 from bisect_nn.bundle.repro import Repro
 from bisect_nn.failure import Kind, Outcome, Verdict
+from bisect_nn.failure.accuracy import Fault
 from bisect_nn.graph.edit.cut import cut
 from bisect_nn.oracle.budget import BudgetSpent
 from bisect_nn.oracle.shrinker import Flaky, Revised, Shrinker
@@ -237,6 +238,8 @@ class Minimizer:
                 "The match is weak: the toolchain gives no reason, so the result is only known to leave "
                 f"{signature.code or 'a node'} on the CPU, as the original does."
             )
+        if self._shrinker.best_outcome.fault is Fault.UNKNOWN:
+            yield "The cause is unknown: this may be what the precision gives, and no bug of the toolchain."
         if self._shrinker.best.unrunnable() and not self._oracle.target.original.model.unrunnable():
             yield "The result cannot run on its own inputs, as it comes from a branch that the original does not take."
         if self._oracle.hang_in_doubt:

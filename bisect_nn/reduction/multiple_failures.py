@@ -6,6 +6,7 @@ from dataclasses import replace
 from bisect_nn.bundle.repro import Repro
 from bisect_nn.errors import NnbisectError
 from bisect_nn.failure import Status, Verdict
+from bisect_nn.failure.accuracy import Fault
 from bisect_nn.failure.frames import top_frame
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.edit.cut import cut
@@ -89,6 +90,11 @@ def _failure_without(oracle: Oracle, places: list[Place]) -> Failing | None:
     outcome = run_whole(oracle, rest)
     if outcome.status not in (Status.PASS, Status.FAIL):
         raise _Unknown(f"what is left of the model got no verdict ({outcome.summary})")
+    if outcome.fault is Fault.PRECISION:
+        oracle.session.progress.note(
+            "what is left of the model is off by no more than its precision explains"
+        )
+        return None
     return Failing(rest, outcome) if outcome.status is Status.FAIL else None
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from bisect_nn.bundle.explanation import Explanation, Occurrence
 from bisect_nn.failure import Signature
+from bisect_nn.failure.accuracy import Fault
 from bisect_nn.failure.offload import Offload
 from bisect_nn.repair.result import WorkaroundSearch
 from bisect_nn.toolchain.pinning import Pinned
@@ -78,6 +79,10 @@ class Reduction:
     """Where the original's nodes ran, if the backend knows."""
     pinned: Pinned | None = None
     """Set if the toolchain was given the original with its dynamic shapes pinned."""
+    cause: Fault | None = None
+    """For wrong numbers, `toolchain`, or `unknown` if the precision's share in them could not be computed."""
+    why: str = ""
+    """What shows that."""
 
     @property
     def model(self) -> Path:

@@ -7,20 +7,25 @@ from bisect_nn.bundle import private
 from bisect_nn.bundle.folder import OutputFolder
 from bisect_nn.bundle.repro import Repro
 from bisect_nn.bundle.write import write_bundle
-from bisect_nn.errors import InputError, NnbisectError
-from bisect_nn.failure import Outcome
+from bisect_nn.errors import InputError, NnbisectError, NoFailureError
+from bisect_nn.failure import Kind, Outcome
+from bisect_nn.failure.accuracy import cause_text
 from bisect_nn.failure.redact import Redactor
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.ir import walk
 from bisect_nn.graph.ir.index import label
 from bisect_nn.oracle.oracle import Oracle
 from bisect_nn.oracle.shrinker import Shrinker
+from bisect_nn.reduction.blame import Innocent, measure_blame, no_ticket
+from bisect_nn.reduction.explain.confirmation import Confirmation
 from bisect_nn.reduction.explain.explain import explain
 from bisect_nn.reduction.minimize import Minimizer, NotScrubbedError
 from bisect_nn.reduction.plan import Plan
 from bisect_nn.reduction.reproducibility import last_check
 from bisect_nn.reduction.result import Culprit, Interrupted, Reduction
+from bisect_nn.text.units import counted
 
+_MOST_INNOCENT = 3
 _NUMBERED = re.compile(r"(?:repro|names|places|experiments)-(\d+)(?:\.\w+)?")
 
 
@@ -57,6 +62,8 @@ class CauseReducer:
                 f"needs, if any, so nothing is safe to post. The best model so far is in {partial}. The same "
                 "command goes on from here; or raise the budget."
             ) from None
+        except NoFailureError:
+            raise
         except NnbisectError:
             if shrinker.best is not oracle.target.original.model and oracle.saw_a_pass:
                 with contextlib.suppress(OSError, NnbisectError):
@@ -66,10 +73,37 @@ class CauseReducer:
     def _repro(self, shrinker: Shrinker) -> Repro:
         oracle, plan = shrinker.oracle, self._plan
         with oracle.session.budget.keeping_back(1):
-            repro = Minimizer(shrinker, plan).run()
-            repro = explain(repro, oracle, self._redact, experiment=plan.explain, also=plan.also)
+            repro, blame = self._minimized(shrinker)
+            repro = explain(repro, oracle, self._redact, experiment=plan.explain, also=plan.also, blame=blame)
         shrinker.begin("last check")
         return last_check(oracle, repro)
+
+    def _minimized(self, shrinker: Shrinker) -> tuple[Repro, Confirmation | None]:
+        """For wrong numbers, the search goes on past a pattern that is not to blame for them."""
+        oracle, original = shrinker.oracle, shrinker.oracle.target.original
+        searched, reasons = original.model, list[str]()
+        for _ in range(_MOST_INNOCENT):
+            repro = Minimizer(shrinker, self._plan).run()
+            if repro.stopped_early or original.outcome.kind not in (Kind.WRONG_NUMBERS, Kind.NAN):
+                return repro, None
+            shrinker.begin("blame")
+            blame = measure_blame(oracle, repro.model, searched)
+            if not isinstance(blame, Innocent):
+                for reason in reasons:
+                    oracle.session.progress.note(reason)
+                return repro, blame
+            reasons.append(f"{_named(repro.model)} {blame.why}")
+            if blame.rest is None:
+                break
+            searched = blame.rest.model
+            shrinker.go_on_from(blame.rest)
+        mismatch = original.outcome.mismatch
+        cause = (
+            f" The cause is {cause_text(mismatch.fault, mismatch.why)}."
+            if mismatch and mismatch.fault
+            else ""
+        )
+        raise no_ticket(original.outcome, f"No node was found to blame: {'; '.join(reasons)}.{cause}")
 
     def _write(self, repro: Repro, oracle: Oracle, suffix: str) -> Reduction:
         folder, name, session = self._folder, f"repro{suffix}", oracle.session
@@ -108,11 +142,18 @@ class CauseReducer:
             safe_to_post=report.safe_to_post,
             why_not_safe=report.why_not_safe,
             next_steps=report.next_steps,
+            cause=report.failure.cause,
+            why=report.failure.why,
         )
 
 
 def _with_reason(outcome: Outcome) -> str:
     return outcome.summary if outcome.reason in outcome.summary else f"{outcome.summary}: {outcome.reason}"
+
+
+def _named(model: Candidate) -> str:
+    *others, last = _culprits(model)
+    return f"{last.op_type} {last.name!r}" + (f" with {counted(len(others), 'more node')}" if others else "")
 
 
 def _culprits(model: Candidate) -> list[Culprit]:

@@ -11,8 +11,8 @@ from bisect_nn.failure.compare import compare
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.oracle.oracle import Oracle
 from bisect_nn.oracle.variant import Variant
+from bisect_nn.precision.formats import TOLERANCES
 from bisect_nn.text.units import counted
-from bisect_nn.toolchain.registry.manifest import TOLERANCES
 
 
 @dataclass(frozen=True)

@@ -72,11 +72,15 @@ def _settings(config: Config, **instead: object) -> str:
 
 
 def _later_settings(config: Config) -> dict[str, object]:
+    limits = config.min_sqnr, config.min_cosine
     settings = {
         "repeat": config.inferences > 1 and config.inferences,
         "cache_key": config.cache_key,
         "ignore_child_deaths": config.ignore_child_deaths,
         "require_offload": config.least_offload,
+        "whole_outputs": limits != (None, None)
+        and tuple(one if one is None else float(one) for one in limits),
+        "precision": config.precision,
     }
     return {name: value for name, value in settings.items() if value}
 

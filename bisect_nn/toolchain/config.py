@@ -3,13 +3,15 @@
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, TypedDict
 
 import psutil
 
 from bisect_nn.errors import InputError
+from bisect_nn.failure.compare import LIMIT_DB, Tolerance
+from bisect_nn.precision.formats import FLOAT32, PRECISIONS, TOLERANCES
 from bisect_nn.text.units import parse_duration, parse_size
 
 if TYPE_CHECKING:
@@ -54,6 +56,9 @@ class Config:
     cache_key: str | None = None
     ignore_child_deaths: bool = False
     require_offload: str | None = None
+    min_sqnr: float | None = None
+    min_cosine: float | None = None
+    precision: str | None = None
 
     def __post_init__(self) -> None:
         if self.cmd is not None:
@@ -79,6 +84,16 @@ class Config:
             raise InputError("--compare needs outputs, so it cannot be combined with --stop-after.")
         if any(limit is not None and not 0 <= limit < float("inf") for limit in (self.rtol, self.atol)):
             raise InputError("--rtol and --atol take a number that is 0 or more.")
+        if self.min_sqnr is not None and not abs(self.min_sqnr) <= LIMIT_DB:
+            raise InputError(
+                f"--min-sqnr takes decibels up to {LIMIT_DB:g}, such as 30, not {self.min_sqnr:g}."
+            )
+        if self.min_cosine is not None and not 0 < self.min_cosine <= 1:
+            raise InputError(
+                f"--min-cosine takes a number over 0 and up to 1, such as 0.999, not {self.min_cosine:g}."
+            )
+        if self.precision not in (None, *PRECISIONS):
+            raise InputError(f"--precision takes one of {', '.join(PRECISIONS)}, not {self.precision!r}.")
         if self.repeat is not None and not (type(self.repeat) is int and 1 <= self.repeat <= MOST_REPEATS):
             raise InputError(
                 f"--repeat takes a whole number from 1 to {MOST_REPEATS:,}, not {self.repeat!r}."
@@ -95,7 +110,24 @@ class Config:
 
     @property
     def compares(self) -> bool:
-        return self.compare or self.rtol is not None or self.atol is not None
+        limits = self.rtol, self.atol, self.min_sqnr, self.min_cosine
+        return self.compare or any(limit is not None for limit in limits)
+
+    def tolerance(self, precision: str) -> Tolerance:
+        """What `--compare` asks of outputs that are computed in this precision."""
+        (rtol, atol), by_default = TOLERANCES[precision], self.rtol is None and self.atol is None
+        is_whole = by_default and (self.min_sqnr, self.min_cosine) != (None, None)
+        return Tolerance(
+            rtol if self.rtol is None else self.rtol,
+            atol if self.atol is None else self.atol,
+            allow_strays=by_default and not is_whole and precision != FLOAT32,
+            whole_outputs_only=is_whole,
+            min_sqnr=self.min_sqnr,
+            min_cosine=self.min_cosine,
+        )
+
+    def without_comparing(self) -> "Config":
+        return replace(self, compare=False, rtol=None, atol=None, min_sqnr=None, min_cosine=None)
 
     @property
     def least_offload(self) -> float | None:
@@ -151,6 +183,9 @@ class ToolchainOptions(TypedDict, total=False):
     cache_key: str | None
     ignore_child_deaths: bool
     require_offload: str | None
+    min_sqnr: float | None
+    min_cosine: float | None
+    precision: str | None
 
 
 def make_config(backend: PathLike | Predicate | None, given: Mapping[str, Any]) -> Config:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from bisect_nn.failure import Outcome, Signature, Status
-from bisect_nn.failure.accuracy import Accuracy
+from bisect_nn.failure import Outcome, Signature, Status, events
+from bisect_nn.failure.accuracy import Accuracy, Fault
 from bisect_nn.failure.offload import Offload
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.reference.workspace import Workspace
@@ -35,12 +35,17 @@ class RunResult:
     """With `compare`, how near each output is to the reference's."""
     pinned: Pinned | None = None
     notes: Sequence[str] = ()
+    cause: Fault | None = None
+    """For wrong numbers, whose fault they are."""
+    why: str = ""
+    """What shows that."""
 
     @classmethod
     def of(cls, outcome: Outcome, pinned: Pinned | None = None) -> "RunResult":
         seen = outcome.observation
         failed = outcome.status is Status.FAIL
         result = cls(failed, outcome.summary, outcome.signature, seen.log, seen.version, seen.seconds)
+        result = replace(result, cause=outcome.fault, why=outcome.mismatch.why if outcome.mismatch else "")
         return replace(result, offload=seen.offload, accuracy=seen.accuracy, pinned=pinned)
 
 
@@ -75,6 +80,8 @@ def run_once(
         notify(f"sample {checked.sample + 1} of {opened.sample_count} is the first that fails")
     if checked.fails_as_asked and opened.pins_shapes and not (pinned or opened.has_pinned(checked.model)):
         notify("this is the model as the file has it, with its dynamic shapes")
+    if tie := checked.outcome.observation.last(events.Tie):
+        notify(tie.message)
     if checked.outcome.status is Status.PASS:
         for doubt in runner.toolchain.doubts_about_a_pass(checked.outcome.observation):
             notify(doubt)

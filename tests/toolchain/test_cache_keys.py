@@ -38,6 +38,9 @@ CHANGES = {
     "cache_key": "2.28",
     "ignore_child_deaths": True,
     "require_offload": "90%",
+    "min_sqnr": 0.0,
+    "min_cosine": 0.99,
+    "precision": "float16",
 }
 LEAVE_STORED_RUNS_VALID = {"backend", "device_wait", "match", "timeout", "base"}
 

@@ -114,6 +114,10 @@ class Job:
         """
         self.emit("share", path=os.path.relpath(path, self._folder), what=what)
 
+    def quantized(self, path: str) -> None:
+        """Hand over the ONNX model that the quantizer made, so that nnbisect can run the same one on the CPU."""
+        self.emit("quantized", path=os.path.relpath(path, self._folder))
+
     def offloaded(
         self, count: int, total: int, partitions: Optional[int] = None, cpu: Sequence[CpuNode] = ()
     ) -> None:

@@ -7,6 +7,7 @@ from textwrap import shorten
 from bisect_nn.bundle.explanation import Experiment
 from bisect_nn.bundle.schema import FailureFacts, Report
 from bisect_nn.failure import Signature, Verdict
+from bisect_nn.failure.accuracy import cause_text, tolerance_text
 from bisect_nn.graph.printing import printable
 from bisect_nn.text.units import counted, size_text
 
@@ -127,7 +128,8 @@ def _setup(report: Report) -> list[tuple[str, str]]:
         "Stage": stage,
         "Options": ", ".join(options),
         "Offloaded": f"{offloaded[0]} of {counted(offloaded[1], 'node')}" if offloaded else "",
-        "Tolerance": "rtol {:g}, atol {:g}".format(*judging.tolerances) if judging.tolerances else "",
+        "Tolerance": tolerance_text(judging.tolerance) if judging.tolerance else "",
+        "Cause": cause_text(failure.cause, failure.why) if failure.cause else "",
         "Timeout": f"{judging.timeout:g} s" if judging.timeout else "",
         "Repeat": f"up to {judging.repeat:,} times in each run" if judging.repeat else "",
         "Reproduced": f"{failure.reproduced} of {counted(failure.attempts, 'run')}",

@@ -15,6 +15,10 @@ def schema_of(model: ModelProto, node: NodeProto) -> defs.OpSchema | None:
         return None
 
 
+def standard_opset(model: ModelProto) -> int:
+    return next((entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), 1)
+
+
 def is_optional(formals: Sequence[defs.OpSchema.FormalParameter], at: int) -> bool:
     """Whether an input or output may be left out. Of a variadic one, all but the first may."""
     options = defs.OpSchema.FormalParameterOption

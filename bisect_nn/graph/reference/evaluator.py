@@ -1,5 +1,6 @@
 """Run models on the reference worker."""
 
+import contextlib
 import itertools
 import json
 import os
@@ -7,7 +8,7 @@ import select
 import sys
 import threading
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,7 +22,7 @@ from onnx import ModelProto, TensorProto, TypeProto, helper
 from bisect_nn.errors import ToolchainError
 from bisect_nn.graph.io.save import Layout
 from bisect_nn.graph.ir.types import dtype_of, kind_of, parse_type
-from bisect_nn.graph.ir.values import Datum, Sample, Value, is_native
+from bisect_nn.graph.ir.values import Array, Datum, Sample, Value, is_native
 from bisect_nn.graph.ir.weights import Weights
 from bisect_nn.graph.reference import worker
 from bisect_nn.graph.reference.errors import EvaluationError, WorkerLostError, from_onnxruntime
@@ -39,6 +40,9 @@ _ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(4 << 20),
 }
 _AS_FLOAT, _SHAPE = ":as_float", ":shape"
+
+Infer = Callable[[Sample], dict[str, Array]]
+"""Runs a model on a sample. Raises EvaluationError."""
 
 
 @dataclass(frozen=True)
@@ -122,9 +126,7 @@ class Evaluator:
         """
         outputs = [output.name for output in model.graph.output]
         with self._lock, self._sandbox.scratch() as folder:
-            with (folder / "feeds").open("wb") as file:
-                packed = {name: _pack(datum, file) for name, datum in feeds.items()}
-            request = {"feeds": packed, "pack": str(self._fresh_path())}
+            request = self._feeding(feeds, folder)
             reply = self._ask(model, folder, request if set(outputs) <= set(keep) else {}, timeout)
             types = {name: parse_type(text) for name, text in reply["types"].items()}
             dtypes = {name: dtype_of(kind) for name, kind in types.items() if kind_of(kind) == "tensor"}
@@ -132,9 +134,7 @@ class Evaluator:
             measured = {name for name in dtypes if name not in keep} - exotic
             if "values" not in reply:
                 reply = self._ask(_with_outputs_changed(model, exotic, measured), folder, request, timeout)
-        files = {path: File(Path(path), temporary=True) for path in reply["files"]}
-        contents = {path: file.whole().read() for path, file in files.items() if file.size <= _SMALL_PACK}
-        values = {name: _unpack(entry, files, contents) for name, entry in reply["values"].items()}
+        values = _values_in(reply)
         for name in (*exotic, *measured):
             given, dtype = values.pop(name + (_SHAPE if name in measured else _AS_FLOAT)), dtypes[name]
             assert isinstance(given, Value) and dtype is not None
@@ -143,6 +143,29 @@ class Evaluator:
             else:
                 values[name] = Value.of(given.array().astype(dtype))
         return Evaluated(values, {name: kind for name, kind in types.items() if name not in dtypes})
+
+    @contextlib.contextmanager
+    def holding(self, model: ModelProto, weights: Weights | None = None) -> Iterator[Infer]:
+        """Keep a model loaded for many inferences. `weights` has its data, if the workspace does not."""
+        with self._sandbox.scratch() as folder:
+            path = folder / "model.onnx"
+            Layout(model.SerializeToString(), weights or self._weights).write(path)
+
+            def infer(feeds: Sample) -> dict[str, Array]:
+                with self._lock:
+                    request = {**self._feeding(feeds, folder), "model": str(path), "hold": True}
+                    reply = self._request(request, _LOAD_TIMEOUT)
+                if "values" not in reply:
+                    raise EvaluationError("an output has a type that numpy lacks")
+                values = _values_in(reply).items()
+                return {name: value.array() for name, value in values if isinstance(value, Value)}
+
+            try:
+                yield infer
+            finally:
+                with self._lock, contextlib.suppress(EvaluationError):
+                    if self._worker:
+                        self._request({"release": str(path)}, _LOAD_TIMEOUT)
 
     def loads(self, model: ModelProto) -> bool:
         """Whether onnxruntime takes the model as it is declared, before any input."""
@@ -159,10 +182,18 @@ class Evaluator:
         with self._lock:
             return frozenset(map(tuple, self.start().ask({"list_ops": True}, _LOAD_TIMEOUT).get("ops", ())))
 
+    def _feeding(self, feeds: Sample, folder: Path) -> worker.Json:
+        with (folder / "feeds").open("wb") as file:
+            packed = {name: _pack(datum, file) for name, datum in feeds.items()}
+        return {"feeds": packed, "pack": str(self._fresh_path())}
+
     def _ask(self, model: ModelProto, folder: Path, request: worker.Json, timeout: float) -> worker.Json:
         Layout(model.SerializeToString(), self._weights).write(folder / "model.onnx")
+        return self._request({**request, "model": str(folder / "model.onnx")}, timeout)
+
+    def _request(self, request: worker.Json, timeout: float) -> worker.Json:
         try:
-            reply = self.start().ask({**request, "model": str(folder / "model.onnx")}, timeout)
+            reply = self.start().ask(request, timeout)
         except BaseException:
             self._stop()
             raise
@@ -209,6 +240,12 @@ def _pack(datum: Datum, file: IO[bytes]) -> worker.Json:
         place = {"path": str(datum.data.file.path), "offset": datum.data.offset}
         return {"dtype": datum.dtype.name, "shape": datum.shape, **place}
     return worker.pack(datum.array() if datum else None, file)
+
+
+def _values_in(reply: worker.Json) -> dict[str, Datum]:
+    files = {path: File(Path(path), temporary=True) for path in reply["files"]}
+    contents = {path: file.whole().read() for path, file in files.items() if file.size <= _SMALL_PACK}
+    return {name: _unpack(entry, files, contents) for name, entry in reply["values"].items()}
 
 
 def _unpack(entry: worker.Json, files: Mapping[str, File], contents: Mapping[str, bytes]) -> Datum:

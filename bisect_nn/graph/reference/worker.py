@@ -43,19 +43,26 @@ def unpack(entry: Json) -> Any:
     return np.fromfile(entry["path"], entry["dtype"], count, offset=entry["offset"]).reshape(entry["shape"])
 
 
-def evaluate(ort: Any, request: Json) -> Json:
-    """The outputs' types. Their values come too, if there are feeds and numpy has all the types."""
+def open_session(ort: Any, path: str, for_many_runs: bool) -> Any:
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     # One thread and a fixed seed give the same values at every start, which the run cache relies on.
     options.intra_op_num_threads = 1
     ort.set_seed(0)
-    options.enable_cpu_mem_arena = options.enable_mem_pattern = False
+    options.enable_cpu_mem_arena, options.enable_mem_pattern = for_many_runs, False
     # This order runs a Shape as soon as it can, so that measuring a tensor does not keep it alive.
     options.execution_order = ort.ExecutionOrder.PRIORITY_BASED
     options.log_severity_level = 4
     options.add_session_config_entry("session.disable_prepacking", "1")
-    session = ort.InferenceSession(request["model"], options, ["CPUExecutionProvider"], enable_fallback=False)
+    return ort.InferenceSession(path, options, ["CPUExecutionProvider"], enable_fallback=False)
+
+
+def evaluate(ort: Any, request: Json, held: dict[str, Any]) -> Json:
+    """The outputs' types. Their values come too, if there are feeds and numpy has all the types."""
+    path, holds = request["model"], request.get("hold", False)
+    session = held.get(path) or open_session(ort, path, holds)
+    if holds:
+        held[path] = session
     types = {output.name: output.type for output in session.get_outputs()}
     plain = {f"tensor({name})" for name in NUMPY_TYPES.split()}
     if "feeds" not in request or any(text.startswith("tensor") for text in set(types.values()) - plain):
@@ -78,6 +85,14 @@ def list_ops(ort: Any) -> Json:
     return {"ops": [(schema.domain, schema.name) for schema in schemas]}
 
 
+def answer(ort: Any, request: Json, held: dict[str, Any]) -> Json:
+    """`held` has the sessions that stay open from one request to the next, by their models' paths."""
+    if "release" in request:
+        held.pop(request["release"], None)
+        return {}
+    return list_ops(ort) if "list_ops" in request else evaluate(ort, request, held)
+
+
 def serve(requests: str, replies: str) -> None:
     try:
         import onnxruntime
@@ -85,11 +100,11 @@ def serve(requests: str, replies: str) -> None:
         traceback.print_exc()
         sys.exit(CANNOT_IMPORT)
     onnxruntime.set_default_logger_severity(4)
+    held: dict[str, Any] = {}
     with open(requests, encoding="utf-8") as source, open(replies, "w", encoding="utf-8") as sink:
         for line in source:
             try:
-                request = json.loads(line)
-                reply = list_ops(onnxruntime) if "list_ops" in request else evaluate(onnxruntime, request)
+                reply = answer(onnxruntime, json.loads(line), held)
             except OSError as error:
                 reply = {"error": str(error), "errno": error.errno}
             except Exception as error:

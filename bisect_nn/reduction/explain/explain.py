@@ -9,7 +9,7 @@ from bisect_nn.failure import Verdict
 from bisect_nn.oracle.oracle import Oracle
 from bisect_nn.reduction.explain import contents, declarations, operators, structure
 from bisect_nn.reduction.explain.allowance import Allowance
-from bisect_nn.reduction.explain.confirmation import confirm, not_confirmed
+from bisect_nn.reduction.explain.confirmation import Confirmation, confirm, not_confirmed
 from bisect_nn.reduction.explain.experiments import Experiments
 from bisect_nn.reduction.explain.occurrences import find_sites
 from bisect_nn.reduction.explain.other_toolchains import OtherToolchains
@@ -20,23 +20,31 @@ _TURNED_OFF = not_confirmed("--no-explain turned that run off")
 
 
 def explain(
-    repro: Repro, oracle: Oracle, redact: Callable[[str], str], *, experiment: bool, also: Sequence[str]
+    repro: Repro,
+    oracle: Oracle,
+    redact: Callable[[str], str],
+    *,
+    experiment: bool,
+    also: Sequence[str],
+    blame: Confirmation | None = None,
 ) -> Repro:
-    """Add what experiments show, and where the pattern stands in the original. This ends when the budget does."""
+    """Add what experiments show, and where the pattern stands in the original. This ends when the budget does.
+
+    `blame` is given if it has been measured already.
+    """
     model = repro.model
     elsewhere = OtherToolchains(oracle, model, redact)
     if experiment or also:
         oracle.session.progress.step("explain", model.node_count)
     elsewhere.also(also)
     if not experiment:
-        text = (_STOPPED if repro.stopped_early else _TURNED_OFF).text
+        blame = blame or (_STOPPED if repro.stopped_early else _TURNED_OFF)
         sites = find_sites(model, repro.original, form_suffices=not repro.kept)
-        return replace(
-            repro, explanation=Explanation(elsewhere=elsewhere.found, confirmation=text), sites=sites
-        )
+        found = Explanation(elsewhere=elsewhere.found, confirmation=blame.text, confirmed=blame.confirmed)
+        return replace(repro, explanation=found, sites=sites)
 
     allowance = Allowance(oracle.target.repeats)
-    blame = _STOPPED if repro.stopped_early else confirm(oracle, model, repro.original, allowance)
+    blame = blame or (_STOPPED if repro.stopped_early else confirm(oracle, model, repro.original, allowance))
     experiments = Experiments(oracle, model, allowance, redact)
     sizes = SizeExperiments(experiments)
     experiments.run(structure.nodes(model), most=20 if repro.minimal else 5, free=repro.minimal)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from bisect_nn.failure.accuracy import LIMIT_DB
+from bisect_nn.failure.compare import LIMIT_DB
 from bisect_nn.failure.offload import Offload
 from bisect_nn.regress.reports.summary import CellSummary
 from bisect_nn.regress.state.store import Measures

@@ -59,11 +59,12 @@ class BackendToolchain(SandboxedToolchain):
             config = replace(config, devices=[backend.default_device])
         super().__init__(config, notify)
         self.name, self.rules, self.built_in = backend.name, backend.rules, backend.built_in
-        self.precision, self.static_shapes = backend.precision, backend.static_shapes
-        self.environment = backend.environment
+        self.static_shapes, self.environment = backend.static_shapes, backend.environment
         self.needs_sdk = bool(backend.sdk_variables)
         self.returns_outputs = not (config.stop_after or config.run_cmd)
         self.option_specs, self.options = backend.options, checked_options(backend, config)
+        chosen = (spec.precisions.get(self.options.get(key, "")) for key, spec in backend.options.items())
+        self.precision = config.precision or next(filter(None, chosen), backend.precision)
         for warning in misspelt_options(backend, config):
             notify(warning)
         words = split_words(config.run_cmd, "--run-cmd") if config.run_cmd else []
@@ -189,6 +190,7 @@ class BackendToolchain(SandboxedToolchain):
             devices=config.devices if other.devices else (),
             run_cmd=None,  # The user's program chooses its own runtime.
             match=None,
+            precision=None,
             expect_file=None,
         )
 

@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Protocol
 
 from bisect_nn.failure import Classifier, Observation, Rule
+from bisect_nn.failure.compare import Tolerance
 from bisect_nn.graph.candidate import Candidate
+from bisect_nn.precision.formats import FLOAT32
 from bisect_nn.toolchain.config import Config
 from bisect_nn.toolchain.container.image import Container
 from bisect_nn.toolchain.kinds.artifact import Artifact
 from bisect_nn.toolchain.kinds.packing import Packed, ScriptWriter
 from bisect_nn.toolchain.registry.lookup import find_backend
-from bisect_nn.toolchain.registry.manifest import TOLERANCES, Option
+from bisect_nn.toolchain.registry.manifest import Option
 
 
 class Cancelled(Exception):
@@ -35,7 +37,6 @@ class Toolchain(ABC):
     name: str
     """A backend's name, `cmd` or `predicate`. Bundles store it."""
     rules: Sequence[Rule] = ()
-    precision = "float32"
     static_shapes = False
     """True if it needs every tensor's shape declared in the model."""
     built_in = False
@@ -55,6 +56,7 @@ class Toolchain(ABC):
         self.config = config
         """The user's settings, with the toolchain's defaults filled in."""
         self.artifact = Artifact(config.expect_file) if config.expect_file else None
+        self.precision = config.precision or FLOAT32
         self.option_specs: Mapping[str, Option] = {}
         self.options: Mapping[str, str] = {}
         """The value of each option that was given or has a default."""
@@ -66,10 +68,8 @@ class Toolchain(ABC):
         return None
 
     @property
-    def tolerances(self) -> tuple[float, float]:
-        """The rtol and atol of --compare."""
-        (rtol, atol), config = TOLERANCES[self.precision], self.config
-        return rtol if config.rtol is None else config.rtol, atol if config.atol is None else config.atol
+    def tolerance(self) -> Tolerance:
+        return self.config.tolerance(self.precision)
 
     @property
     def classifier(self) -> Classifier:

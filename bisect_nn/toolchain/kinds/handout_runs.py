@@ -34,9 +34,8 @@ class RunningScript(BackendToolchain):
 
     def __init__(self, config: Config, script: Path, model: Candidate, stage: str) -> None:
         """The script reports no stages. It ends with the failing one, so it is taken to be in that."""
-        rtol, atol = BackendToolchain(config).tolerances
-        super().__init__(replace(config, repeat=None, compare=False, rtol=None, atol=None))
-        self._script, self._model, self._stage, self._tolerances = script, model, stage, (rtol, atol)
+        super().__init__(replace(config, repeat=None).without_comparing())
+        self._script, self._model, self._stage, self._judged_by = script, model, stage, config
 
     def write_files(self, candidate: Candidate | None, folder: Path, timeout: float) -> None:
         super().write_files(candidate, folder, timeout)
@@ -56,5 +55,5 @@ class RunningScript(BackendToolchain):
     def read_events(self, folder: Path, status: int) -> list[Event]:
         seen: list[Event] = [events.Stage(self._stage)]
         if status == 1 and (folder / OUTPUTS).exists():
-            seen += comparison_events(self._model, folder, (), *self._tolerances)
+            seen += comparison_events(self._model, folder, (), self._judged_by, self.precision)
         return [*seen, events.Completed()] if status == 0 else seen

@@ -132,7 +132,9 @@ class _SandboxSlot:
                 if artifact and artifact.files(folder) <= before:
                     seen.append(events.NullBuild(f"no file matches {config.expect_file}"))
                 if config.compares:
-                    seen += output_checks.comparison_events(candidate, folder, seen, *toolchain.tolerances)
+                    seen += output_checks.comparison_events(
+                        candidate, folder, seen, config, toolchain.precision
+                    )
             observation = Observation(finished.status, finished.log, finished.seconds, seen)
             return with_placement(observation, candidate, toolchain.rules) if candidate else observation
 

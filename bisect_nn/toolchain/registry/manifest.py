@@ -8,6 +8,7 @@ from typing import Any
 
 from bisect_nn.errors import InputError
 from bisect_nn.failure.rules import Rule, RuleKind
+from bisect_nn.precision.formats import TOLERANCES
 from bisect_nn.text.toml import check_table, key_types, read_toml, suggestion
 from bisect_nn.toolchain.registry.data_files import data_files, may_be_posted
 
@@ -17,10 +18,10 @@ _PACKAGE = Path(__file__).parents[2]
 BUILT_IN = _PACKAGE / "backends" if (_PACKAGE / "backends").is_dir() else _PACKAGE.parent / "backends"
 SHARED = BUILT_IN / "_shared"
 
-TOLERANCES = {"float32": (1e-3, 1e-5), "float16": (3e-2, 2e-3), "int8": (2e-1, 2e-2)}
-"""The default rtol and atol for each precision."""
 NAMING = ("node", "tensor", "input", "output")
 _TYPES = ("text", "file", "encodings", "flags", *NAMING)
+_WIDENS = {"layers": "node", "activations": "tensor", "weights": "tensor", "encodings": "encodings"}
+"""What an option can put in higher precision, and the type that it must have for that."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Option:
     follows: Mapping[str, Sequence[str]] = field(default_factory=dict)
     workarounds: Sequence[str] = ()
     deny_list: bool = False
+    precisions: Mapping[str, str] = field(default_factory=dict)
+    widens: str = ""
 
 
 @dataclass(frozen=True)
@@ -126,6 +129,14 @@ def _backend(name: str, folder: Path, table: dict[str, Any]) -> Backend:
     }
     for option in options.values():
         _one_of(option.type, _TYPES, f"{where}: option type")
+        for precision in option.precisions.values():
+            _one_of(str(precision), list(TOLERANCES), f"{where}: precision")
+        if option.widens:
+            _one_of(option.widens, list(_WIDENS), f"{where}: widens")
+            if option.type != _WIDENS[option.widens]:
+                raise InputError(
+                    f"{where}: an option that widens {option.widens} has type {_WIDENS[option.widens]!r}."
+                )
     rules = [_rule(check_table(rule, _RULE_KEYS, f"{where} [[rules]]"), where) for rule in table["rules"]]
     environment = {key: str(value) for key, value in table["environment"].items()}
     backend = Backend(

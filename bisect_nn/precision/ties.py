@@ -1,0 +1,155 @@
+"""Tell a wrong output from one that follows from another choice among nearly equal values."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from onnx import NodeProto, TensorProto
+
+from bisect_nn.failure.compare import Tolerance, has_shape_of, is_exact, nearness
+from bisect_nn.graph.candidate import Candidate
+from bisect_nn.graph.edit.cut import cut
+from bisect_nn.graph.ir import walk
+from bisect_nn.graph.ir.values import Array, Value
+from bisect_nn.graph.reference.errors import EvaluationError
+from bisect_nn.precision.formats import FLOAT16, FLOAT32, INT8
+from bisect_nn.precision.rewrite import Rewrite
+from bisect_nn.precision.simulation import Outputs
+from bisect_nn.precision.tensors import float_type
+
+SELECTIONS = {"TopK": (0,), "ArgMax": (0,), "ArgMin": (0,), "Hardmax": (0,), "NonMaxSuppression": (0, 1)}
+"""The ops that pick among values, and the operands that hold those."""
+_THRESHOLDS = {
+    **dict.fromkeys(["Greater", "GreaterOrEqual", "Less", "LessOrEqual"], (0, 1)),
+    **dict.fromkeys(["Round", "Floor", "Ceil", "Cast"], (0,)),
+}
+# Rounding can move a value by this share of its own size and of its tensor's typical size.
+_WITHIN_ROUNDING = {FLOAT32: 2.0**-19, FLOAT16: 2.0**-9, INT8: 2.0**-6}
+# A tie of two goes the same way in all of these runs once in 65,000 times.
+_RUNS = 16
+_MARGIN_DB = 6.0
+
+
+@dataclass(frozen=True)
+class Settled:
+    """Outputs to compare, in which every value that hangs on a tie agrees."""
+
+    expected: Outputs
+    actual: Outputs
+    note: str = ""
+
+
+def settle_ties(
+    model: Candidate,
+    precision: str,
+    tolerance: Tolerance,
+    given: Settled,
+    off: Sequence[str],
+    rounded: Collection[str],
+) -> Settled:
+    """Shake the inputs of each choice within rounding, and see which values of the outputs in `off` move."""
+    choices = list(_choices(model, precision))
+    tail = _downstream(model, {at for at, _ in choices})
+    names = [name for name in off if model.index.producer.get(name) in tail and name in given.actual]
+    try:
+        runs = _shaken_runs(model, precision, choices, tail, names) if names else []
+    except EvaluationError:
+        return given
+    expected, actual, tied = dict(given.expected), dict(given.actual), []
+    for name in names:
+        results = [expected[name], *(run[name] for run in runs)]
+        if pair := _settled(results, actual[name], tolerance, name in rounded):
+            expected[name], actual[name] = pair
+            tied.append(name)
+    if not tied:
+        return given
+    ops = {model.index.nodes[at].op_type for at, _ in choices}
+    ops = ops & SELECTIONS.keys() or ops
+    return Settled(
+        expected,
+        actual,
+        f"values that hang on a tie in {' or '.join(sorted(ops))} differ in {', '.join(map(repr, tied))}, "
+        "which is no failure, and are left out of the comparison",
+    )
+
+
+def _settled(
+    results: Sequence[Array], actual: Array, tolerance: Tolerance, rounded: bool
+) -> tuple[Array, Array] | None:
+    """The first result of the toolchain's shape, and the toolchain's with the unsettled values put right."""
+    alike = [result for result in results if has_shape_of(result, actual)]
+    if not alike:
+        return None
+    base, got = alike[0].ravel(), actual.ravel()
+    unsettled = np.any([tolerance.excess(base, result, rounded) > 1 for result in alike], axis=0)
+    unsettled &= tolerance.excess(base, got, rounded) > 1
+    if alike[0] is results[0] and not unsettled.any():
+        return None
+    if is_exact(base.dtype, rounded):
+        is_possible = bool(np.isin(got[unsettled], np.concatenate([one.ravel() for one in results])).all())
+        # Among many equal values, the runs cannot have picked every one.
+        is_possible |= len({result.tobytes() for result in alike}) > _RUNS // 2
+    else:
+        # A tie excuses no more error than ties were seen to make.
+        worst = min(nearness(base, result)[0] for result in alike)
+        is_possible = nearness(base, np.where(unsettled, got, base))[0] >= worst - _MARGIN_DB
+    return (alike[0], np.where(unsettled, base, got).reshape(actual.shape)) if is_possible else None
+
+
+def _choices(model: Candidate, precision: str) -> Iterator[tuple[int, int]]:
+    """The node and the operand of each float tensor on which a discrete choice is made."""
+    index = model.index
+    for at in index.units:
+        node = index.nodes[at]
+        for place in SELECTIONS.get(node.op_type) or _threshold_operands(node):
+            name = node.input[place]
+            # In float32 an input arrives as it is, so it is on the same side of a threshold everywhere.
+            is_exact_input = precision == FLOAT32 and name in index.inputs and node.op_type not in SELECTIONS
+            if name not in index.folded and not is_exact_input and float_type(model, name) is not None:
+                yield at, place
+
+
+def _threshold_operands(node: NodeProto) -> tuple[int, ...]:
+    whole = (TensorProto.INT32, TensorProto.INT64)
+    if node.op_type == "Cast" and walk.int_attribute(node, "to", 0) not in whole:
+        return ()
+    return _THRESHOLDS.get(node.op_type, ())
+
+
+def _downstream(model: Candidate, start: set[int]) -> set[int]:
+    found = set(start)
+    for at in model.index.units:
+        if not found.isdisjoint(model.index.parents(at)):
+            found.add(at)
+    return found
+
+
+def _shaken_runs(
+    model: Candidate, precision: str, choices: Sequence[tuple[int, int]], tail: set[int], names: Sequence[str]
+) -> list[Outputs]:
+    part = cut(model, tail) or model
+    rewrite, share = Rewrite(part.proto), _WITHIN_ROUNDING[precision]
+
+    def shaken(typical: float, moves_zeros: bool, tensor: str) -> str:
+        size = rewrite.op("Abs", tensor)
+        floor = rewrite.constant(typical)
+        floor = floor if moves_zeros else rewrite.op("Mul", floor, rewrite.op("Sign", size))
+        error = rewrite.op("Mul", rewrite.op("Add", size, floor), rewrite.noise(tensor, share))
+        moved = rewrite.op("Add", tensor, error)
+        return rewrite.op("Where", rewrite.op("IsNaN", moved), tensor, moved)
+
+    for at, place in choices:
+        node = rewrite.index.nodes[rewrite.index.producer[model.index.writes[at][0]]]
+        value = model.reference.values([node.input[place]])[node.input[place]]
+        assert isinstance(value, Value)
+        change = partial(shaken, _typical_size(value.array()), node.op_type in SELECTIONS)
+        node.input[place] = rewrite.in_float32(node.input[place], value.dtype, change)
+    with model.workspace.evaluator.holding(rewrite.finish(names)) as infer:
+        return [infer(part.samples[0]) for _ in range(_RUNS)]
+
+
+def _typical_size(values: Array) -> float:
+    """The median of the sizes that are not 0, which a mask's few huge values do not move."""
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)].astype(np.float64))
+    return float(np.quantile(sizes, 0.5, method="lower")) if sizes.size else 1.0
