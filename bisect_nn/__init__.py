@@ -6,21 +6,25 @@ from bisect_nn.errors import InputError, NnbisectError, NoFailureError, Toolchai
 from bisect_nn.version import __version__
 
 if TYPE_CHECKING:
-    from bisect_nn.api import reduce, replay, run
+    from bisect_nn.api import accuracy, reduce, replay, run
     from bisect_nn.failure import Kind, Signature
-    from bisect_nn.failure.accuracy import Accuracy
+    from bisect_nn.failure.accuracy import Accuracy, Fault
     from bisect_nn.failure.offload import CpuNode, Offload
+    from bisect_nn.layerwise.result import AccuracyReport, Layer, Widening
     from bisect_nn.reduction.result import Culprit, Interrupted, OtherFailure, Reduction
     from bisect_nn.toolchain.pinning import Pinned
     from bisect_nn.toolchain.run_once import RunResult
 
 __all__ = [
     "Accuracy",
+    "AccuracyReport",
     "CpuNode",
     "Culprit",
+    "Fault",
     "InputError",
     "Interrupted",
     "Kind",
+    "Layer",
     "NnbisectError",
     "NoFailureError",
     "Offload",
@@ -30,7 +34,9 @@ __all__ = [
     "RunResult",
     "Signature",
     "ToolchainError",
+    "Widening",
     "__version__",
+    "accuracy",
     "reduce",
     "replay",
     "run",

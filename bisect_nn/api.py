@@ -13,10 +13,12 @@ from bisect_nn.bundle.private import write_pinned
 from bisect_nn.bundle.replay import replay_bundle
 from bisect_nn.errors import InputError
 from bisect_nn.failure import Kind, Signature
-from bisect_nn.failure.accuracy import Accuracy
+from bisect_nn.failure.accuracy import Accuracy, Fault
 from bisect_nn.failure.offload import CpuNode, Offload
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.inputs.opening import InputSpec, ModelSource, SampleSource
+from bisect_nn.layerwise.pipeline import analyse_accuracy
+from bisect_nn.layerwise.result import AccuracyReport, Layer, Widening
 from bisect_nn.reduction.pipeline import reduce_model
 from bisect_nn.reduction.plan import Plan
 from bisect_nn.reduction.result import Culprit, Interrupted, OtherFailure, Reduction
@@ -35,16 +37,21 @@ from bisect_nn.toolchain.run_once import RunResult, run_once
 # The package's `__init__` re-exports these names.
 __all__ = [
     "Accuracy",
+    "AccuracyReport",
     "CpuNode",
     "Culprit",
+    "Fault",
     "Interrupted",
     "Kind",
+    "Layer",
     "Offload",
     "OtherFailure",
     "Pinned",
     "Reduction",
     "RunResult",
     "Signature",
+    "Widening",
+    "accuracy",
     "reduce",
     "replay",
     "run",
@@ -127,6 +134,33 @@ def run(
 
     found = run_once(model, spec, make_config(backend, toolchain), progress.note, hand_over=hand_over)
     return replace(RunResult.of(*found), notes=progress.notes)
+
+
+def accuracy(
+    model: ModelSource,
+    backend: PathLike | None = None,
+    *,
+    float_model: ModelSource | None = None,
+    output: PathLike | None = None,
+    input_shapes: Shapes = (),
+    inputs: SampleSource | Sequence[SampleSource] = (),
+    calibration: SampleSource | Sequence[SampleSource] = (),
+    max_runs: int | None = None,
+    budget: float | str | None = None,
+    jobs: int | None = None,
+    verbosity: int = 0,
+    **toolchain: Unpack[ToolchainOptions],
+) -> AccuracyReport:
+    """Measure how far off `model`'s outputs are, find the cause, and rank its layers.
+
+    With `min_sqnr` or `min_cosine`, it also searches for the fewest layers to widen. Each run builds on the
+    last, so `jobs` changes nothing. Raises InputError or ToolchainError.
+    """
+    config, spec = make_config(backend, toolchain), _spec(input_shapes, inputs, calibration)
+    seconds = None if budget is None else parse_duration(budget)
+    return analyse_accuracy(
+        model, float_model, spec, config, max_runs, seconds, _output(output), _progress(verbosity)
+    )
 
 
 def replay(

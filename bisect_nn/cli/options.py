@@ -110,6 +110,18 @@ input_options = _stacked(
     ),
 )
 
+output_folder = click.option(
+    "-o", "--output", metavar="DIR", help="Where to write (default: nnbisect-MODEL in this folder)."
+)
+
+limit_options = _stacked(
+    click.option("--max-runs", type=int, metavar="N", help="At most this many toolchain runs in all."),
+    click.option("--budget", metavar="TIME", help="At most this long in all, such as 30m."),
+    click.option(
+        "-j", "--jobs", type=int, metavar="N", help="Runs at once (default: 1, or one on each device)."
+    ),
+)
+
 output_options = _stacked(
     click.option("--json", "as_json", is_flag=True, help="Print the result as JSON."),
     click.option("-q", "--quiet", is_flag=True, help="No progress."),

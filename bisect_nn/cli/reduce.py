@@ -11,14 +11,10 @@ from bisect_nn.cli.summary import summary
 
 @click.command(context_settings=options.SETTINGS, no_args_is_help=True)
 @click.argument("model")
-@click.option(
-    "-o", "--output", metavar="DIR", help="Where to write (default: nnbisect-MODEL in this folder)."
-)
+@options.output_folder
 @options.toolchain_options
 @options.input_options
-@click.option("--max-runs", type=int, metavar="N", help="At most this many toolchain runs in all.")
-@click.option("--budget", metavar="TIME", help="At most this long in all, such as 30m.")
-@click.option("-j", "--jobs", type=int, metavar="N", help="Runs at once (default: 1, or one on each device).")
+@options.limit_options
 @click.option(
     "--all", is_flag=True, help="Go on after the first cause: one bundle for each distinct failure."
 )

@@ -1,5 +1,6 @@
 """Open a model as the user has it, with no preparation."""
 
+import copy
 import itertools
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -68,6 +69,12 @@ class Opened:
     def data(self) -> tuple[Sequence[Sample], Sequence[Sample]]:
         """The inputs and the calibration samples that the user gave, with nothing made up."""
         return [sample for sample in self._given if sample], self._calibration
+
+    def with_data(self, inputs: Sequence[Sample], calibration: Sequence[Sample]) -> "Opened":
+        """The same model with other samples."""
+        other = copy.copy(self)
+        other._given, other._calibration = list(inputs) or [{}], list(calibration)
+        return other
 
     @property
     def sample_count(self) -> int:

@@ -100,6 +100,16 @@ class Session:
         key, timeout = ("", candidate.digest, ""), self.runner.config.full_timeout
         return self._submit(key, candidate, classifier, timeout, False, lambda _: None).outcome()
 
+    def run_unless_stored(self, scope: str, candidate: Candidate, label: str) -> Outcome:
+        """A run that looks for no failure, with the full timeout. Raises BudgetSpent."""
+        key, classifier = (scope, candidate.digest, label), self.runner.classifier(candidate)
+        if (seen := self._cache.get(*key)) is not None:
+            return classifier.classify(seen)
+        outcome = self.run_afresh(candidate, classifier)
+        if outcome.status in (Status.PASS, Status.FAIL) and outcome.kind is not Kind.HANG:
+            self._cache.put(*key, outcome.observation)
+        return outcome
+
     def run(self, target: Target, candidate: Candidate, label: str, timeout: float) -> Outcome:
         return self.start(target, candidate, label, timeout).outcome()
 

@@ -1,6 +1,5 @@
 """What the precision alone would give: the same quantized model on the CPU, or the CPU with float16's rounding."""
 
-import contextlib
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -66,11 +65,6 @@ class Expectation:
             if self.precision == FLOAT16
             else "the CPU with other last digits"
         )
-
-    def plain_run(self, names: Sequence[str]) -> Outputs:
-        """These outputs at the precision, with no noise added. Raises EvaluationError."""
-        with contextlib.closing(self._runs(names, noisy=False)) as runs:
-            return next(runs)
 
     def runs(self, names: Sequence[str]) -> Generator[Outputs, None, None]:
         """These outputs in several runs, each of which a correct toolchain might give. Raises EvaluationError."""

@@ -35,7 +35,7 @@ class Progress:
     def say(self, text: str) -> None:
         pass
 
-    def step(self, name: str, nodes: int) -> None:
+    def step(self, name: str, nodes: int = 0) -> None:
         pass
 
     def ran(self, nodes: int, summary: str, seconds: float) -> None:
@@ -59,10 +59,10 @@ class ShownProgress(Progress):
     def say(self, text: str) -> None:
         tqdm.write(for_terminal(text), file=sys.stderr)
 
-    def step(self, name: str, nodes: int) -> None:
+    def step(self, name: str, nodes: int = 0) -> None:
         with self._lock:
             self._step, self._nodes = name, nodes
-            if self._live:
+            if self._live or not nodes:
                 self._show()
 
     def ran(self, nodes: int, summary: str, seconds: float) -> None:
@@ -78,7 +78,8 @@ class ShownProgress(Progress):
             self._bar = None
 
     def _show(self) -> None:
-        line = f"{self._step}: {counted(self._nodes, 'node')} left, {counted(self._runs, 'run')}"
+        left = f"{counted(self._nodes, 'node')} left, " if self._nodes else ""
+        line = f"{self._step}: {left}{counted(self._runs, 'run')}"
         if self._live:
             if self._bar is None:
                 self._bar = tqdm(bar_format="{desc} [{elapsed}]", leave=False, file=sys.stderr)

@@ -7,7 +7,7 @@ verdict goes at the end of `_later_settings`, and only when it is set, so that o
 
 import hashlib
 
-from bisect_nn.failure import Outcome
+from bisect_nn.failure import Observation, Outcome
 from bisect_nn.toolchain.config import Config
 from bisect_nn.toolchain.kinds import Toolchain
 
@@ -29,6 +29,12 @@ def cache_scope(toolchain: Toolchain, failure: Outcome) -> str:
     return _hashed(
         f"(({toolchain.fingerprint()!r}, {settings}, {failure.observation.version!r}), {image}, {how!r})"
     )
+
+
+def measuring_scope(toolchain: Toolchain, first: Observation) -> str:
+    """What the runs of `accuracy` depend on. The first run's numbers show a change that no file does."""
+    settings = _settings(toolchain.config, backend=None, device_wait=0, timeout=None, base="")
+    return _hashed(repr(("accuracy", toolchain.fingerprint(), settings, first.version, first.accuracy)))
 
 
 def variant_key(toolchain: Toolchain) -> str:

@@ -83,6 +83,8 @@ TRIGGERS: dict[str, Trigger] = {
     "rknn_maxpool3d_abort": _single("MaxPool", (1, 3, 32, 32, 32), kernel_shape=[2, 2, 2]),
     # mnn 3.6.1: SIGSEGV in the converter, when the axis is left to its default.
     "mnn_logsoftmax_segv": _single("LogSoftmax", (3, 4, 5), opset=13),
+    # mnn 3.6.1: the converter lacks the op, and writes no model.
+    "mnn_mish": _single("Mish", (1, 4, 8), opset=18),
 }
 
 

@@ -1,5 +1,7 @@
 """The weight store and the reference evaluator that all the candidates of one reduction share."""
 
+from contextlib import AbstractContextManager
+from pathlib import Path
 from types import TracebackType
 
 from bisect_nn.graph.ir.weights import Weights
@@ -14,6 +16,10 @@ class Workspace:
         self._sandbox = Sandbox()
         self.weights = Weights(self._sandbox.root)
         self.evaluator = Evaluator(self._sandbox, self.weights)
+
+    def scratch(self) -> AbstractContextManager[Path]:
+        """A folder that goes away with the workspace at the latest, even if nnbisect is killed."""
+        return self._sandbox.scratch()
 
     def __enter__(self) -> "Workspace":
         return self

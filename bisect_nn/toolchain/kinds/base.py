@@ -62,6 +62,8 @@ class Toolchain(ABC):
         """The value of each option that was given or has a default."""
         self.environment: Mapping[str, str] = {}
         """The variables that a backend's manifest sets."""
+        self.keeps_quantized_in: Path | None = None
+        """While this is set, a quantized model that a run hands over is copied to that folder."""
 
     @property
     def container(self) -> Container | None:

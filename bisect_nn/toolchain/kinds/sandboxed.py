@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import glob
 import os
 import shutil
 import subprocess
@@ -24,6 +25,7 @@ from bisect_nn.toolchain.container.image import Container
 from bisect_nn.toolchain.debugger.gdb import debugged, gdb
 from bisect_nn.toolchain.kinds import output_checks
 from bisect_nn.toolchain.kinds.base import Cancelled, Slot, Toolchain
+from bisect_nn.toolchain.kinds.handouts import copy_shared
 from bisect_nn.toolchain.kinds.placement import with_placement
 from bisect_nn.toolchain.kinds.repeats import repeated
 
@@ -128,6 +130,8 @@ class _SandboxSlot:
                 *_sandbox_events(finished, timeout, command.memory),
             ]
             seen += self._container.events(finished) if self._container else []
+            if toolchain.keeps_quantized_in:
+                _copy_quantized(seen, folder, toolchain.keeps_quantized_in)
             if candidate and finished.status == 0 and finished.ending is Ending.EXITED:
                 if artifact and artifact.files(folder) <= before:
                     seen.append(events.NullBuild(f"no file matches {config.expect_file}"))
@@ -154,6 +158,13 @@ class _SandboxSlot:
             notable=[*rules.NOTABLE, *notable, *filter(None, [config.match])],
         )
         return self._container.wrap(command, variables, toolchain.mounts()) if self._container else command
+
+
+def _copy_quantized(seen: Sequence[Event], scratch: Path, target: Path) -> None:
+    """A model's external data is in files whose names start with its own."""
+    for model in (Path(event.path) for event in seen if isinstance(event, events.Quantized)):
+        names = (str(path.relative_to(scratch)) for path in scratch.rglob(f"{glob.escape(model.name)}*"))
+        copy_shared([events.SharedFile(name) for name in names], scratch, target)
 
 
 def _sandbox_events(finished: Finished, timeout: float, memory: int) -> Iterator[Event]:
