@@ -36,6 +36,16 @@ RECIPES: dict[str, list[list[str]]] = {
             *("filelock", "fsspec", "jinja2", "networkx", "sympy", "typing-extensions"),
         ],
     ],
+    # For exporting the accuracy benchmark's models. torch is the CPU build, as for rknn.
+    "pytorch": [
+        [
+            "torch==2.13.0+cpu",
+            "transformers==5.27.1",
+            "onnxscript==0.7.2",
+            "onnx==1.24.0",
+            "scikit-image==0.26.0",
+        ]
+    ],
     "pnnx": [["--no-deps", "pnnx==20261020"]],
 }
 

@@ -1,0 +1,1 @@
+"""The accuracy benchmark: the least to widen, beside ranking layers by their own error."""
