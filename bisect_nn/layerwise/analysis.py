@@ -119,7 +119,10 @@ class Analysis:
                 "no set of layers is searched for, as the precision alone would meet the target"
             )
             return
-        search = Search(sets, goal, simulate, lambda wide: self._widened(study, wide, self._subject.form))
+        unwidened = goal.shortfall(self._subject.outputs.values())
+        search = Search(
+            sets, goal, unwidened, simulate, lambda wide: self._widened(study, wide, self._subject.form)
+        )
         search.run(self._bench.runs_left - len(self._held_out))
         self.report = replace(self.report, trials=[run.trial for run in search.runs])
         if search.best is None:

@@ -66,6 +66,14 @@ class Layers:
     def op_type(self, layer: int) -> str:
         return self._index.nodes[self.nodes[layer][0]].op_type
 
+    def result(self, layer: int) -> str:
+        """The first of the layer's activations that is rounded, which comes after all that is fused."""
+        written = [name for at in self.nodes[layer] for name in self._index.writes[at]]
+        return next(
+            (name for name in written if name in self.roundings and name not in self._index.folded),
+            written[0],
+        )
+
     def own_tensors(self, layer: int) -> set[str]:
         return {name for link in self.links if link.owner == layer for name in link.tensors}
 

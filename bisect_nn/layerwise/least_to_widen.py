@@ -15,6 +15,7 @@ from bisect_nn.oracle.budget import BudgetSpent
 
 # With no set found yet and few runs left, the search aims this far past the target.
 _SAFE_AIM = 0.5
+_LEAST_SLOPE = 0.5
 
 
 @dataclass(frozen=True)
@@ -47,14 +48,16 @@ class Search:
         self,
         sets: Sequence[frozenset[int]],
         goal: Goal,
+        unwidened: float,
         simulate: Callable[[frozenset[int]], Sequence[float]],
         run: Callable[[frozenset[int]], Measured | None],
     ) -> None:
-        """`sets` start with the empty one, which misses the goal.
+        """`sets` start with the empty one, which has the shortfall `unwidened` on the toolchain.
 
         `simulate` gives a set's shortfall on the CPU in each sample. `run` uses the first of those samples.
         """
         self._sets, self._goal, self._simulate, self._run = list(sets), goal, simulate, run
+        self._unwidened = unwidened
         self._misses, self._meets = 0, len(self._sets)
         """The places of the largest set that missed the goal, and of the smallest that met it."""
         self._latest = 1.0, 1.0
@@ -79,11 +82,16 @@ class Search:
         first = bisect.bisect_left(places, True, key=lambda at: self._predicted(self._sets[at]) <= aim)
         return places[min(first, len(places) - 1)]
 
-    def _predicted(self, wide: frozenset[int], samples: slice = slice(None)) -> float:
-        """What the toolchain added to the CPU's noise is taken to stay, and what it had less to scale."""
+    def _predicted(self, wide: frozenset[int], first_sample: int = 0) -> float:
+        """The toolchain's noise is taken to be a multiple of the CPU's, plus a floor of its own.
+
+        The line goes through the latest run, and through that of the model as it is where that makes sense.
+        """
         real, simulated = self._latest
-        own = max(self._simulate(wide)[samples], default=-math.inf)
-        return own + real - simulated if real >= simulated else own * real / simulated
+        start = self._simulate(self._sets[0])[0]
+        slope = (self._unwidened - real) / (start - simulated) if start > 2 * simulated else 1.0
+        slope = min(max(slope, _LEAST_SLOPE), real / max(simulated, 1e-12))
+        return real + slope * (max(self._simulate(wide)[first_sample:], default=-math.inf) - simulated)
 
     def _try(self, at: int) -> None:
         wide = self._sets[at]
@@ -95,7 +103,7 @@ class Search:
             return
         self._latest = max(self._goal.shortfall(measured.outputs.values()), 1e-12), self._simulate(wide)[0]
         is_last_hope = at == len(self._sets) - 1
-        if measured.passes and (is_last_hope or self._predicted(wide, slice(1, None)) <= 1):
+        if measured.passes and (is_last_hope or self._predicted(wide, first_sample=1) <= 1):
             self._meets, self.best = at, measured
         else:
             self._misses = at

@@ -10,7 +10,7 @@ from bisect_nn.errors import InputError
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.layerwise.layers import Layers
 from bisect_nn.layerwise.qdq import Pair, without_pairs
-from bisect_nn.precision.tensors import ranges_of, readers
+from bisect_nn.precision.tensors import ranges_of
 from bisect_nn.text.files import read_text
 from bisect_nn.toolchain.kinds import Toolchain
 
@@ -52,11 +52,14 @@ def by_options(layers: Layers, toolchain: Toolchain) -> Widen | None:
         tensors = layers.wide_tensors(wide)
         weights = [name for name in tensors if name in model.index.folded]
         activations = [name for name in tensors if name not in model.index.folded]
-        owners = (model.index.writes[at][0] for name in weights for at in readers(model, name))
+        results = [name for name in activations if name not in model.index.inputs]
+        # A layer goes by the name of its result.
+        owners = (link.owner for link in layers.links if not set(link.tensors).isdisjoint(weights))
+        named = (layers.result(owner) for owner in owners)
         lists = {
             "layers": layers.labels(wide),
-            "activations": activations,
-            "weights": [name for name in dict.fromkeys(owners) if name not in activations],
+            "activations": results,
+            "weights": [name for name in dict.fromkeys(named) if name not in results],
         }
         options = {
             keys[what]: ",".join(filter(None, [given.get(keys[what]), *names]))

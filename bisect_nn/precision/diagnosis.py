@@ -12,6 +12,7 @@ from bisect_nn.precision.expectation import Expectation
 from bisect_nn.precision.formats import FLOAT16, FLOAT32
 from bisect_nn.precision.overflow import harmful_overflow, out_of_range
 from bisect_nn.precision.simulation import Outputs
+from bisect_nn.precision.ties import Settled
 
 # A toolchain may have twice the error of the same quantized model. In floats it may have four times that of
 # the simulation, which rounds each op's result but not the sums inside it.
@@ -29,12 +30,12 @@ class Diagnosis:
 
 class Diagnoser:
     def __init__(
-        self, expectation: Expectation, tolerance: Tolerance, expected: Outputs, rounded: Collection[str]
+        self, expectation: Expectation, tolerance: Tolerance, outputs: Settled, rounded: Collection[str]
     ) -> None:
-        self._expectation, self._tolerance = expectation, tolerance
-        self._expected, self._rounded = expected, rounded
+        self._expectation, self._tolerance, self._rounded = expectation, tolerance, rounded
+        self._outputs, self._expected = outputs, outputs.expected
 
-    def diagnose(self, actual: Outputs, mismatches: Sequence[Mismatch]) -> dict[str, Diagnosis]:
+    def diagnose(self, mismatches: Sequence[Mismatch]) -> dict[str, Diagnosis]:
         """A diagnosis for each of these outputs, by name."""
         expectation, names = self._expectation, [mismatch.output for mismatch in mismatches]
         if not expectation.can_be_computed:
@@ -46,10 +47,10 @@ class Diagnoser:
         explained: dict[str, Outputs] = {}
         try:
             with contextlib.closing(expectation.runs(names)) as runs:
-                for run in runs:
+                for run in map(self._outputs.without_ties, runs):
                     first = first or run
                     left = (one for one in mismatches if one.output not in explained)
-                    explained.update({one.output: run for one in left if self._explains(run, actual, one)})
+                    explained.update({one.output: run for one in left if self._explains(run, one)})
                     if len(explained) == len(names):
                         break
         except EvaluationError as error:
@@ -63,8 +64,8 @@ class Diagnoser:
             for one in mismatches
         }
 
-    def _explains(self, run: Outputs, actual: Outputs, mismatch: Mismatch) -> bool:
-        name = mismatch.output
+    def _explains(self, run: Outputs, mismatch: Mismatch) -> bool:
+        name, actual = mismatch.output, self._outputs.actual
         want, simulated = self._expected[name], run[name]
         own = next(iter(self._tolerance.mismatches({name: want}, run, self._rounded)), None)
         own_kind = own.kind if own else Kind.WRONG_NUMBERS

@@ -1,7 +1,7 @@
 """Tell a wrong output from one that follows from another choice among nearly equal values."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -38,6 +38,17 @@ class Settled:
     expected: Outputs
     actual: Outputs
     note: str = ""
+    unsettled: Outputs = field(default_factory=dict)
+    """For some outputs, a flat mask of the values that hang on a tie."""
+
+    def without_ties(self, run: Outputs) -> Outputs:
+        """Another run's outputs, with the expected values where a tie decides."""
+        masks = (
+            (name, mask)
+            for name, mask in self.unsettled.items()
+            if name in run and run[name].size == mask.size
+        )
+        return {**run, **{name: _put_right(run[name], self.expected[name], mask) for name, mask in masks}}
 
 
 def settle_ties(
@@ -56,45 +67,41 @@ def settle_ties(
         runs = _shaken_runs(model, precision, choices, tail, names) if names else []
     except EvaluationError:
         return given
-    expected, actual, tied = dict(given.expected), dict(given.actual), []
+    expected, actual, unsettled, tied = dict(given.expected), dict(given.actual), {}, []
     for name in names:
+        # A tie can change a shape, too. The first result of the toolchain's shape is then the one to expect.
         results = [expected[name], *(run[name] for run in runs)]
-        if pair := _settled(results, actual[name], tolerance, name in rounded):
-            expected[name], actual[name] = pair
+        if not (alike := [result for result in results if has_shape_of(result, actual[name])]):
+            continue
+        excess = partial(tolerance.excess, alike[0], rounded=name in rounded)
+        expected[name], unsettled[name] = alike[0], np.any([excess(result) > 1 for result in alike], axis=0)
+        excused = unsettled[name] & (excess(actual[name]) > 1)
+        if (excused.any() or alike[0] is not results[0]) and _could_come_of(
+            alike, actual[name], excused, name in rounded
+        ):
+            actual[name] = _put_right(actual[name], alike[0], excused)
             tied.append(name)
-    if not tied:
-        return given
     ops = {model.index.nodes[at].op_type for at, _ in choices}
-    ops = ops & SELECTIONS.keys() or ops
-    return Settled(
-        expected,
-        actual,
-        f"values that hang on a tie in {' or '.join(sorted(ops))} differ in {', '.join(map(repr, tied))}, "
-        "which is no failure, and are left out of the comparison",
+    note = (
+        f"values that hang on a tie in {' or '.join(sorted(ops & SELECTIONS.keys() or ops))} differ in "
+        f"{', '.join(map(repr, tied))}, which is no failure, and are left out of the comparison"
     )
+    return Settled(expected, actual, note if tied else "", unsettled)
 
 
-def _settled(
-    results: Sequence[Array], actual: Array, tolerance: Tolerance, rounded: bool
-) -> tuple[Array, Array] | None:
-    """The first result of the toolchain's shape, and the toolchain's with the unsettled values put right."""
-    alike = [result for result in results if has_shape_of(result, actual)]
-    if not alike:
-        return None
-    base, got = alike[0].ravel(), actual.ravel()
-    unsettled = np.any([tolerance.excess(base, result, rounded) > 1 for result in alike], axis=0)
-    unsettled &= tolerance.excess(base, got, rounded) > 1
-    if alike[0] is results[0] and not unsettled.any():
-        return None
+def _could_come_of(results: Sequence[Array], actual: Array, places: Array, rounded: bool) -> bool:
+    """Whether the toolchain's values in these places are such as the ties were seen to give."""
+    base, got = results[0], actual.ravel()
     if is_exact(base.dtype, rounded):
-        is_possible = bool(np.isin(got[unsettled], np.concatenate([one.ravel() for one in results])).all())
         # Among many equal values, the runs cannot have picked every one.
-        is_possible |= len({result.tobytes() for result in alike}) > _RUNS // 2
-    else:
-        # A tie excuses no more error than ties were seen to make.
-        worst = min(nearness(base, result)[0] for result in alike)
-        is_possible = nearness(base, np.where(unsettled, got, base))[0] >= worst - _MARGIN_DB
-    return (alike[0], np.where(unsettled, base, got).reshape(actual.shape)) if is_possible else None
+        are_many = len({result.tobytes() for result in results}) > _RUNS // 2
+        return are_many or bool(np.isin(got[places], np.concatenate([one.ravel() for one in results])).all())
+    worst = min(nearness(base, result)[0] for result in results)
+    return nearness(base, _put_right(got, base, ~places))[0] >= worst - _MARGIN_DB
+
+
+def _put_right(values: Array, right: Array, places: Array) -> Array:
+    return np.where(places, right.ravel(), values.ravel()).reshape(values.shape)
 
 
 def _choices(model: Candidate, precision: str) -> Iterator[tuple[int, int]]:

@@ -1,9 +1,11 @@
 """Real bugs of real toolchain releases, hidden in real models, come out as their smallest known triggers."""
 
+import json
 import sys
 
 import pytest
 
+import bisect_nn
 from scripts.benchmark import hosts
 from scripts.benchmark.cases import CASES
 from scripts.benchmark.judge import judge
@@ -41,8 +43,16 @@ def test_wrong_numbers_reduce_to_the_operators_at_fault(name, environment, optio
     options = [*options, "--python", python_for(environment), "--compare"]
     bundle = reduce(hosts.buried(name, "ppocr_cls"), tmp_path, *options)
     assert operators(bundle / "model.onnx") == TRIGGERS[name].needed
+    report = json.loads((bundle / "report.json").read_text())
+    assert report["failure"]["cause"] == "toolchain" and report["explanation"]["confirmed"]
     again = nnbisect("run", bundle / "model.onnx", "--inputs", bundle / "inputs.npz", *options)
     assert again.returncode == 1, again.stdout + again.stderr
+
+
+def test_mnns_mish_is_blamed_with_the_numbers_compared(tmp_path):
+    options = {"python": python_for("mnn"), "compare": True, "workaround": False, "output": tmp_path / "out"}
+    result = bisect_nn.reduce(hosts.buried("mnn_mish", "ppocr_cls"), "mnn", **options)
+    assert [culprit.op_type for culprit in result.culprits] == ["Mish"] and result.explanation.confirmed
 
 
 def test_a_native_converter_crash_reduces_through_cmd(tmp_path, monkeypatch):

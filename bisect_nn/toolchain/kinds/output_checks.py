@@ -100,11 +100,7 @@ def _examined(
     settled = settle_ties(expectation.model, expectation.precision, tolerance, given, off, rounded)
     expected, actual = settled.expected, settled.actual
     mismatches = tolerance.mismatches(expected, actual, rounded)
-    found = (
-        Diagnoser(expectation, tolerance, expected, rounded).diagnose(actual, mismatches)
-        if mismatches
-        else {}
-    )
+    found = Diagnoser(expectation, tolerance, settled, rounded).diagnose(mismatches) if mismatches else {}
     yield from _measured(expected, actual, {name: one.fault for name, one in found.items()})
     if settled.note:
         yield Tie(settled.note)

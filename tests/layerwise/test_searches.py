@@ -1,0 +1,94 @@
+"""The choice of layers, and the few toolchain runs that settle it."""
+
+import itertools
+import random
+from types import SimpleNamespace
+
+import pytest
+
+from bisect_nn import Accuracy
+from bisect_nn.failure.accuracy import sqnr_of
+from bisect_nn.layerwise.frontier import frontier
+from bisect_nn.layerwise.layers import Link
+from bisect_nn.layerwise.least_to_widen import Goal, Search
+
+SETS = [frozenset(range(count)) for count in range(101)]
+
+
+def chain_with_skips(seed, count=10):
+    dice = random.Random(seed)
+    touched = [{at} for at in range(count)] + [
+        {at, at + 1, min(at + dice.choice([1, 1, 3]), count - 1)} for at in range(count - 1)
+    ]
+    return {
+        Link((str(n),), frozenset(one), min(one)): 10 ** dice.uniform(-4, 0) for n, one in enumerate(touched)
+    }
+
+
+def left(noises, wide):
+    return sum(noise for link, noise in noises.items() if not link.layers <= set(wide))
+
+
+def test_the_frontier_is_rarely_a_layer_from_the_best_set_of_all():
+    excess = []
+    for noises in map(chain_with_skips, range(30)):
+        sets = frontier(noises)
+        assert not sets[0] and len(sets[-1]) == 10
+        for allowed in (left(noises, ()) / ratio for ratio in (2, 10, 100)):
+            sizes = (
+                k
+                for k in range(11)
+                if any(left(noises, w) <= allowed for w in itertools.combinations(range(10), k))
+            )
+            excess.append(next(len(wide) for wide in sets if left(noises, wide) <= allowed) - next(sizes))
+    assert max(excess) <= 1 and sum(excess) <= 0.1 * len(excess)
+
+
+def simulated(wide):
+    return 0.1 * 0.9 ** len(wide)
+
+
+def searched(real, most_runs=7, others=()):
+    def run(wide):
+        noise = real(wide)
+        outputs = {} if noise is None else {"y": Accuracy(sqnr_of(noise), 1, 0)}
+        return SimpleNamespace(wide=wide, outputs=outputs, passes=noise is not None and noise <= 1e-3)
+
+    search = Search(
+        SETS,
+        Goal(30, None),
+        real(SETS[0]) * 1e3,
+        lambda wide: [simulated(wide) * times * 1e3 for times in (1, *others)],
+        run,
+    )
+    search.run(most_runs)
+    return search
+
+
+@pytest.mark.parametrize(("times", "floor"), [(1, 0), (0.3, 0), (3, 0), (1, 9e-4), (2, 5e-4)])
+def test_the_least_set_is_found_though_the_toolchain_is_not_as_simulated(times, floor):
+    def real(wide):
+        return times * simulated(wide) + floor
+
+    search = searched(real)
+    assert search.best.wide == next(wide for wide in SETS if real(wide) <= 1e-3)
+    assert search.is_finished
+
+
+def test_a_set_that_does_not_compile_is_passed_over():
+    search = searched(lambda wide: None if len(wide) == 44 else simulated(wide))
+    assert len(search.best.wide) == 45
+
+
+def test_a_target_out_of_reach_ends_on_every_layer_with_no_set():
+    search = searched(lambda wide: simulated(wide) + 2e-3)
+    assert search.best is None and search.runs[-1].wide == SETS[-1]
+
+
+def test_a_search_that_is_cut_short_says_so_and_still_has_a_set():
+    search = searched(lambda wide: 1.5 * simulated(wide), most_runs=2)
+    assert search.best.passes and not search.is_finished
+
+
+def test_the_set_suits_the_other_samples_too():
+    assert simulated(searched(simulated, others=[4]).best.wide) * 4 <= 1e-3
