@@ -63,6 +63,12 @@ class Layers:
         """The names of these layers' nodes."""
         return [label(self._index.nodes[at]) for layer in sorted(chosen) for at in self.nodes[layer]]
 
+    def with_constants(self, wide: Collection[int]) -> list[str]:
+        """The names of these layers' nodes, and of the `Constant` nodes that hold only their weights."""
+        index = self._index
+        holders = (index.producer.get(name, -1) for name in self.wide_tensors(wide))
+        return [*self.labels(wide), *(label(index.nodes[at]) for at in holders if at in index.constant_nodes)]
+
     def op_type(self, layer: int) -> str:
         return self._index.nodes[self.nodes[layer][0]].op_type
 

@@ -18,7 +18,7 @@ def verdict_on(measured: Measured, expectation: Expectation) -> AccuracyReport:
     cause = Fault.NONE if measured.passes else outcome.fault or Fault.TOOLCHAIN
     why = outcome.mismatch.why if outcome.mismatch else ""
     report = AccuracyReport(measured.passes, outcome.summary, cause, why, measured.sqnr_db)
-    report = replace(report, accuracy=seen.accuracy, precision=expectation.precision, version=seen.version)
+    report = replace(report, accuracy=seen.accuracy, precision=expectation.coarsest, version=seen.version)
     if not (measured.outputs and expectation.can_be_computed):
         return report
     model = expectation.model
@@ -32,7 +32,7 @@ def verdict_on(measured: Measured, expectation: Expectation) -> AccuracyReport:
             measure(want, run[name]).sqnr_db for name, want in expected.items() if want.size == run[name].size
         )
         report = replace(report, expected_sqnr_db=min(found, default=None))
-        if cause is Fault.PRECISION and expectation.precision == FLOAT16 and measured.sqnr_db is not None:
+        if cause is Fault.PRECISION and expectation.coarsest == FLOAT16 and measured.sqnr_db is not None:
             saturates = outcome.kind is not Kind.NAN
             overflow = harmful_overflow(model, out_of_range(model), expected, measured.sqnr_db, saturates)
             report = replace(report, overflow=overflow)

@@ -57,7 +57,7 @@ def by_options(layers: Layers, toolchain: Toolchain) -> Widen | None:
         owners = (link.owner for link in layers.links if not set(link.tensors).isdisjoint(weights))
         named = (layers.result(owner) for owner in owners)
         lists = {
-            "layers": layers.labels(wide),
+            "layers": layers.with_constants(wide),
             "activations": results,
             "weights": [name for name in dict.fromkeys(named) if name not in results],
         }

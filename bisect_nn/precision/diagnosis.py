@@ -17,6 +17,7 @@ from bisect_nn.precision.ties import Settled
 # A toolchain may have twice the error of the same quantized model. In floats it may have four times that of
 # the simulation, which rounds each op's result but not the sums inside it.
 _QUANTIZED_MARGIN_DB, _FLOAT_MARGIN_DB = 6.0, 12.0
+_FINER_THAN_8_BITS_DB = 50.0
 # Under this an output is mostly noise, and it says nothing how much further off the toolchain is.
 _GARBAGE_DB = 3.0
 _MORE_WRONG_LABELS = 4
@@ -75,14 +76,15 @@ class Diagnoser:
             return True
         if is_exact(want.dtype, name in self._rounded):
             return bool(own and own.share * _MORE_WRONG_LABELS >= mismatch.share)
-        margin = _QUANTIZED_MARGIN_DB if self._expectation.is_quantized else _FLOAT_MARGIN_DB
         floor = measure(want, simulated).sqnr_db
+        is_coarse = self._expectation.is_quantized and floor < _FINER_THAN_8_BITS_DB
+        margin = _QUANTIZED_MARGIN_DB if is_coarse else _FLOAT_MARGIN_DB
         return floor < _GARBAGE_DB or measure(want, actual[name]).sqnr_db >= floor - margin
 
     def _precision(self, mismatch: Mismatch, run: Outputs) -> Diagnosis:
         name, model = mismatch.output, self._expectation.model
         why, want = f"{self._expectation.subject} {self._result(name, run)}", self._expected[name]
-        if self._expectation.precision == FLOAT16 and has_shape_of(want, run[name]):
+        if self._expectation.coarsest == FLOAT16 and has_shape_of(want, run[name]):
             with contextlib.suppress(EvaluationError):
                 sqnr, saturates = measure(want, run[name]).sqnr_db, mismatch.kind != Kind.NAN
                 if overflow := harmful_overflow(model, out_of_range(model), {name: want}, sqnr, saturates):

@@ -8,6 +8,7 @@ from onnx import ModelProto
 
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.ir import walk
+from bisect_nn.graph.ir.index import Index
 from bisect_nn.graph.ir.weights import Weights
 from bisect_nn.precision.formats import FLOAT16, FLOAT32, INT8
 from bisect_nn.precision.jitter import dither_quantizers, jitter_results, quantizers_in
@@ -35,12 +36,17 @@ class Expectation:
     model: Candidate
     """The model whose outputs are the reference."""
     precision: str
+    """The toolchain's. One of int8 is taken to compute in float16 whatever it leaves in float."""
     quantized: QuantizedModel | None = None
     """What the toolchain ran in its place, if that is known."""
 
     @property
     def is_quantized(self) -> bool:
         return bool(self.quantized or quantizers_in(self.model.index))
+
+    @property
+    def coarsest(self) -> str:
+        return INT8 if self.is_quantized else self.precision
 
     @property
     def can_be_computed(self) -> bool:
@@ -68,10 +74,10 @@ class Expectation:
 
     def runs(self, names: Sequence[str]) -> Generator[Outputs, None, None]:
         """These outputs in several runs, each of which a correct toolchain might give. Raises EvaluationError."""
-        if self.quantized or self.precision == FLOAT16:
+        if self.quantized or self.precision != FLOAT32:
             yield from self._runs(names, noisy=False)
         yield from self._runs(names, noisy=True)
-        if self.precision == FLOAT16 and not self.quantized:
+        if self.precision != FLOAT32:
             yield from self._runs(names, noisy=False, saturates=False)
 
     def _runs(
@@ -79,11 +85,10 @@ class Expectation:
     ) -> Generator[Outputs, None, None]:
         model, quantized = self.model, self.quantized
         rewrite = Rewrite(quantized.proto if quantized else model.proto)
-        if not quantized:
-            if noisy:
-                jitter_results(rewrite, model, self.precision == FLOAT16)
-            for name in self._in_float16():
-                rewrite.replace(name, partial(Float16(saturates), rewrite))
+        if noisy and not quantized:
+            jitter_results(rewrite, model, self.precision != FLOAT32)
+        for name in self._in_float16(rewrite.index):
+            rewrite.replace(name, partial(Float16(saturates), rewrite))
         if noisy:
             dither_quantizers(rewrite, _STEPS_AGAINST_FLOAT if quantized else _STEPS_AGAINST_ITSELF)
         proto, weights = rewrite.finish(names), quantized.weights if quantized else None
@@ -92,11 +97,10 @@ class Expectation:
                 found = infer(model.samples[0])
                 yield {name: found[rewrite.latest(name)] for name in names}
 
-    def _in_float16(self) -> Iterator[str]:
-        """A toolchain computes in integers between a DequantizeLinear and a QuantizeLinear."""
-        index = self.model.index
-        for name in data_tensors(self.model) if self.precision == FLOAT16 else ():
-            at, read_by = index.producer.get(name), index.consumers.get(name, ())
-            is_dequantized = at is not None and index.nodes[at].op_type == "DequantizeLinear"
-            if not is_dequantized and all(index.nodes[one].op_type != "QuantizeLinear" for one in read_by):
+    def _in_float16(self, index: Index) -> Iterator[str]:
+        """`index` is of the model that runs. Between a DequantizeLinear and a QuantizeLinear there are no floats."""
+        for name in data_tensors(self.model) if self.precision != FLOAT32 else ():
+            makers = [index.nodes[index.producer[name]].op_type] if name in index.producer else []
+            readers = [index.nodes[at].op_type for at in index.consumers.get(name, ())]
+            if (makers or readers) and "DequantizeLinear" not in makers and "QuantizeLinear" not in readers:
                 yield name

@@ -26,7 +26,9 @@ HEADINGS = (
 
 
 def row(subject: Subject) -> list[object]:
-    every = [node.name or node.output[0] for node in onnx.load(subject.model).graph.node]
+    graph = onnx.load(subject.model).graph
+    every = [node.name or node.output[0] for node in graph.node]
+    constants = {node.name or node.output[0] for node in graph.node if node.op_type == "Constant"}
     narrow, wide = subject.sqnr([]), subject.sqnr(every)
     target = round((narrow + wide) / 2, 1)
     with tempfile.TemporaryDirectory() as output:
@@ -49,8 +51,8 @@ def row(subject: Subject) -> list[object]:
         *(f"{sqnr:.1f} dB" for sqnr in sqnrs),
         report.runs,
         f"{report.seconds:.0f} s",
-        f"{found.layers} ({len(excluded)} nodes)" if found else "none found",
-        f"{count} ({len(nodes)} nodes)",
+        f"{found.layers} ({len({*excluded} - constants)} nodes)" if found else "none found",
+        f"{count} ({len({*nodes} - constants)} nodes)",
     ]
 
 

@@ -33,14 +33,26 @@ def rankings(subject: Subject) -> Iterator[list[tuple[int, list[str]]]]:
 
     order = sorted(range(len(layers)), key=own_error)
     for steps in ([frozenset({at}) for at in order], [layers.with_readers(at) for at in order]):
-        yield [(len(wide), layers.labels(wide)) for wide in dict.fromkeys(accumulate(steps, or_))]
+        yield [(len(wide), layers.with_constants(wide)) for wide in dict.fromkeys(accumulate(steps, or_))]
 
 
 def least_by_own_error(subject: Subject, target: float) -> tuple[int, list[str]]:
-    """The better of the two rankings, each bisected on the emulator."""
-    found = []
-    for sets in rankings(subject):
-        found.append(
-            sets[bisect.bisect_left(sets[:-1], True, key=lambda one: subject.sqnr(one[1]) >= target)]
+    """The better of the two rankings, each bisected on the emulator.
+
+    A set that does not compile counts as the next that does, so that it cannot mislead the bisection.
+    """
+    return min(
+        sets[_first_to_meet(subject, [nodes for _, nodes in sets], target)] for sets in rankings(subject)
+    )
+
+
+def _first_to_meet(subject: Subject, sets: list[list[str]], target: float) -> int:
+    def compiling(start: int) -> int:
+        return next(
+            (at for at in range(start, len(sets)) if not math.isnan(subject.sqnr(sets[at]))), len(sets) - 1
         )
-    return min(found)
+
+    places = range(len(sets) - 1)
+    return compiling(
+        bisect.bisect_left(places, True, key=lambda at: subject.sqnr(sets[compiling(at)]) >= target)
+    )

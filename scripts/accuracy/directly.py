@@ -13,6 +13,7 @@ import numpy as np
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+import onnx
 import onnxruntime as ort
 import onnxruntime_qnn as qnn
 from onnxruntime import quantization
@@ -30,12 +31,17 @@ class Samples(quantization.CalibrationDataReader):  # type: ignore[misc]
         return next(self._left, None)
 
 
-def sqnr(model: str, sample: Path) -> float:
+def sqnr(model: str, sample: Path) -> float | None:
+    """None if the model does not compile."""
     ort.register_execution_provider_library(qnn.EP_NAME, qnn.get_library_path())
     options, feeds = ort.SessionOptions(), dict(np.load(sample))
     devices = [device for device in ort.get_ep_devices() if device.ep_name == qnn.EP_NAME]
     options.add_provider_for_devices(devices, {"soc_model": "57", "backend_path": qnn.get_qnn_htp_path()})
-    got = ort.InferenceSession(QDQ, options, enable_fallback=False).run(None, feeds)[0].astype(float)
+    try:
+        session = ort.InferenceSession(QDQ, options, enable_fallback=False)
+    except ort.capi.onnxruntime_pybind11_state.EPFail:
+        return None
+    got = session.run(None, feeds)[0].astype(float)
     want = ort.InferenceSession(model).run(None, feeds)[0].astype(float)
     return float(20 * np.log10(np.linalg.norm(want) / np.linalg.norm(got - want)))
 
@@ -56,7 +62,10 @@ def own_errors(model: str, sample: Path) -> dict[str, float]:
 
 if __name__ == "__main__":
     what, folder, number, excluded, result = sys.argv[1:]
-    source = str(Path(folder) / "model.onnx")
+    source, named = "named.onnx", onnx.load(Path(folder) / "model.onnx")
+    for node in named.graph.node:
+        node.name = node.name or node.output[0]
+    onnx.save(named, source)
     calibration = Samples(sorted(Path(folder).glob("*.npz")))
     config = get_qnn_qdq_config(source, calibration, nodes_to_exclude=json.loads(Path(excluded).read_text()))
     quantization.quantize(source, QDQ, config)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import shutil
 import subprocess
 import tempfile
@@ -30,7 +31,9 @@ class Subject:
         self.model, self.samples = self.folder / "model.onnx", sorted(self.folder.glob("*.npz"))
 
     def sqnr(self, excluded: Sequence[str], sample: int = 0) -> float:
-        return float(json.loads((self._run("sqnr", excluded, sample) / "result.json").read_text()))
+        """NaN if the model does not compile with these nodes excluded."""
+        found = json.loads((self._run("sqnr", excluded, sample) / "result.json").read_text())
+        return math.nan if found is None else float(found)
 
     def own_errors(self) -> tuple[dict[str, Any], Path]:
         """Each tensor's SQNR by `qdq_loss_debug`, and the quantized model."""

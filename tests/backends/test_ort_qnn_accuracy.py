@@ -1,6 +1,7 @@
 """Wrong numbers on Qualcomm's real HTP emulator that are no bug of it."""
 
 import pytest
+from onnx import helper
 
 import bisect_nn
 from bisect_nn import NoFailureError
@@ -33,11 +34,21 @@ def test_no_ticket_is_written(htp, case, backend, options, why, tmp_path):
     assert not (tmp_path / "out/repro").exists()
 
 
-@pytest.mark.parametrize("has_node_names", [True, False])
-def test_the_exclusions_that_are_found_reach_the_target(htp, has_node_names, tmp_path):
-    model, samples = with_an_outlier()
-    for node in () if has_node_names else model.graph.node:
+def as_paddle_exports(model):
+    """Its weights are in Constant nodes, and no node has a name."""
+    graph = model.graph
+    for tensor in graph.initializer:
+        graph.node.insert(0, helper.make_node("Constant", [], [tensor.name], value=tensor))
+    del graph.initializer[:]
+    for node in graph.node:
         node.ClearField("name")
+    return model
+
+
+@pytest.mark.parametrize("form", [lambda model: model, as_paddle_exports], ids=["plain", "paddle"])
+def test_the_exclusions_that_are_found_reach_the_target(htp, form, tmp_path):
+    model, samples = with_an_outlier()
+    model = form(model)
     given = {"python": htp["python"], "calibration": samples, "min_sqnr": 24}
     report = bisect_nn.accuracy(
         model, "ort-qnn-int8", options=htp["options"], output=tmp_path / "out", **given

@@ -119,7 +119,7 @@ TIGHT = {"rtol": 1e-6, "atol": 1e-7}
         ("mnn-int8", small_conv(), TIGHT, "Not equal to tolerance", "quantized.mnn"),
         (
             "ort-qnn-int8",
-            chain([1, 3, 8, 8], "Exp"),
+            standalone("qnn_avgpool_wrong"),
             {**TIGHT, "repeat": 2},
             "Not equal to tolerance",
             "qdq.onnx",

@@ -94,3 +94,10 @@ def test_float16_is_simulated_at_any_opset(judge, opset):
         in judge(model, inputs, {"y": np.float32([1, 2, 3, 11.09])}).last(OutputMismatch).why
     )
     assert judge(model, {"x": normal(4)}, {"y": -normal(4)}).last(OutputMismatch).fault == "toolchain"
+
+
+def test_what_a_quantizer_leaves_in_float_may_overflow(judge, tmp_path):
+    model, inputs = rms_norm()
+    (tmp_path / "qdq.onnx").write_bytes(model.SerializeToString())
+    seen = judge(model, inputs, half.run(model, inputs, {}), "int8", [Quantized("qdq.onnx")])
+    assert seen.last(OutputMismatch).fault == "precision"

@@ -80,7 +80,7 @@ def expectation_for(
     """`folder` has the files of the run that had these events."""
     if candidate.float_form:
         return Expectation(
-            candidate.float_form, INT8, QuantizedModel(candidate.proto, candidate.workspace.weights)
+            candidate.float_form, precision, QuantizedModel(candidate.proto, candidate.workspace.weights)
         )
     for event in reversed(events):
         if isinstance(event, Quantized):
@@ -97,7 +97,7 @@ def _examined(
 ) -> Iterator[Event]:
     """The events for outputs that differ: ties are left out, and the rest gets its cause. A mismatch comes last."""
     off = [mismatch.output for mismatch in tolerance.mismatches(given.expected, given.actual, rounded)]
-    settled = settle_ties(expectation.model, expectation.precision, tolerance, given, off, rounded)
+    settled = settle_ties(expectation.model, expectation.coarsest, tolerance, given, off, rounded)
     expected, actual = settled.expected, settled.actual
     mismatches = tolerance.mismatches(expected, actual, rounded)
     found = Diagnoser(expectation, tolerance, settled, rounded).diagnose(mismatches) if mismatches else {}
