@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from bisect_nn.failure.accuracy import sqnr_of
+from bisect_nn.failure.compare import LIMIT_DB
 from bisect_nn.layerwise.layers import Layers, Link
 from bisect_nn.layerwise.meter import Meter
 
@@ -42,9 +43,9 @@ def ranked(layers: Layers, meter: Meter, noises: Mapping[Link, float]) -> list[t
     noisiest = sorted((at for at in range(len(layers)) if totals[at] > 0), key=lambda at: -totals[at])[
         :_RANKED
     ]
-    before, rows = sqnr_of(meter.noise(every)), []
-    for layer in noisiest:
-        if own := layers.own_tensors(layer):
-            gain = sqnr_of(meter.noise(every - own)) - before
-            rows.append((layer, round(gain, 2), round(sqnr_of(meter.noise(own)), 2)))
+    before, rows = sqnr_of(meter.noise(every, steady=True)), []
+    for layer, own in ((layer, layers.own_tensors(layer)) for layer in noisiest):
+        if (alone := sqnr_of(meter.noise(own, steady=True))) < LIMIT_DB:
+            gain = sqnr_of(meter.noise(every - own, steady=True)) - before
+            rows.append((layer, round(gain, 2), round(alone, 2)))
     return sorted(rows, key=lambda row: -row[1])

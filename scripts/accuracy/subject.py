@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import os
 import shutil
 import subprocess
 import tempfile
@@ -63,6 +64,10 @@ class Subject:
             with Workspace() as workspace:
                 opened = open_model(fetch(self.name), workspace, InputSpec(data=[target / "0.npz"]))
                 next(opened.candidates(static_shapes=True))[1].save(target / "model.onnx")
+            # onnxruntime asks for this step before quantizing. Without it, PP-OCR det's Resize scales get rounded.
+            files = ["--input", "model.onnx", "--output", "model.onnx", "--skip_symbolic_shape", "True"]
+            step = [str(python_for("ort-qnn")), "-m", "onnxruntime.quantization.preprocess", *files]
+            subprocess.run(step, cwd=target, env={**os.environ, "ORT_DISABLE_TELEMETRY": "1"}, check=True)
 
 
 def _digest(text: str) -> str:

@@ -32,7 +32,7 @@ def test_scores_that_are_apart_may_not(judge):
 
 def test_a_tie_in_float16_is_none_in_float32(judge):
     model, inputs = best_boxes()
-    inputs["logits"][0, 9] = 1.501
+    inputs["logits"][0, 5] = 1.501
     assert judge(model, inputs, swapped(1, 2)).last(OutputMismatch) is None
     assert judge(model, inputs, swapped(1, 2), "float32").last(OutputMismatch).fault == "toolchain"
 

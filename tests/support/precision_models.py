@@ -34,7 +34,7 @@ def best_boxes():
             best = GatherElements <axis = 1> (boxes, at)
         }""")
     logits = np.linspace(-3, 0, 16, dtype="f4")[None]
-    logits[0, [1, 5, 9, 12]] = 2, 1.5, 1.50002, 1
+    logits[0, [1, 9, 5, 12]] = 2, 1.5, 1.50002, 1
     return model, {"logits": logits, "boxes": 10 * np.arange(1, 17, dtype="f4")[None]}
 
 
