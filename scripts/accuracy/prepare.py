@@ -13,7 +13,6 @@ import skimage.transform
 
 EXPORTS = {
     "resnet18": ("AutoModelForImageClassification", "microsoft/resnet-18"),
-    "resnet50": ("AutoModelForImageClassification", "microsoft/resnet-50"),
     "dinov2_small": ("AutoModel", "facebook/dinov2-small"),
 }
 SENTENCES = [

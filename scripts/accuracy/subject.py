@@ -17,7 +17,7 @@ from bisect_nn.toolchain.environments import cache_root
 from scripts.real_models import cached_file, fetch
 from scripts.toolchains import python_for
 
-NAMES = ["ppocr_cls", "ppocr_det", "minilm", "resnet18", "resnet50", "dinov2_small"]
+NAMES = ["ppocr_cls", "ppocr_det", "minilm", "resnet18", "dinov2_small"]
 _PREPARE, _DIRECTLY = (Path(__file__).with_name(name) for name in ("prepare.py", "directly.py"))
 
 

@@ -119,8 +119,8 @@ TIGHT = {"rtol": 1e-6, "atol": 1e-7}
         ("mnn-int8", small_conv(), TIGHT, "Not equal to tolerance", "quantized.mnn"),
         (
             "ort-qnn-int8",
-            standalone("qnn_avgpool_wrong"),
-            {**TIGHT, "repeat": 2},
+            chain([1, 3, 8, 8], "Abs", "Reciprocal"),
+            {"compare": True, "repeat": 2, "options": {"soc_model": 57}},
             "Not equal to tolerance",
             "qdq.onnx",
         ),

@@ -23,8 +23,11 @@ def text_like(seed):
     return {"x": np.kron(strokes, np.ones((1, 3, 4, 4))).astype("f4")}
 
 
-def output_of(model, sample):
-    return onnxruntime.InferenceSession(model.SerializeToString()).run(None, sample)[0]
+def outputs_of(model, samples):
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    return np.stack([session.run(None, sample)[0] for sample in samples])
 
 
 def planted(qdq, seed, does_harm):
@@ -49,11 +52,11 @@ def planted(qdq, seed, does_harm):
 
 def missed_seeds(source, samples, folder):
     qdq, sample = quantized(source, samples, folder), samples[0]
-    want = output_of(source, sample)
-    usual = measure(want, output_of(qdq, sample)).sqnr_db
+    want = outputs_of(source, samples)
+    usual = measure(want, outputs_of(qdq, samples)).sqnr_db
     for seed in range(20):
         model, name = planted(
-            qdq, seed, lambda model: measure(want, output_of(model, sample)).sqnr_db < usual - 6
+            qdq, seed, lambda model: measure(want, outputs_of(model, samples)).sqnr_db < usual - 6
         )
         report = bisect_nn.accuracy(model, inputs=sample, max_runs=1, output=folder / str(seed))
         if name not in report.layers[0].nodes:
