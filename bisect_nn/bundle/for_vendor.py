@@ -98,8 +98,8 @@ class _Additions:
         path.write_text(text, encoding="utf-8", errors="replace")
         if (self._bundle / EXPECTED).exists():
             shutil.copy(self._bundle / EXPECTED, self._staging)
-        stage = repro.outcome.observation.stage
-        if not self._is_same(self._run(RunningScript(self._toolchain.config, path, repro.model, stage))):
+        script = RunningScript(self._toolchain.config, path, repro.model, repro.outcome.observation)
+        if not self._is_same(self._run(script)):
             raise _LeftOutError("it was run, and did not show the same failure")
         path.write_text(self._redact.script(text), encoding="utf-8", errors="replace")
         return path.name

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import onnx
 import pytest
 
@@ -106,6 +107,8 @@ def test_a_command_takes_no_run_for_it(tmp_path):
     assert result.runs == len((tmp_path / "calls").read_text())
 
 
+# In 8 bits, the HTP gets the reciprocals of small values wrong.
+SMALL_VALUES = np.linspace(0.004, 0.009, 192, dtype="f4").reshape(1, 3, 8, 8)
 TIGHT = {"rtol": 1e-6, "atol": 1e-7}
 
 
@@ -119,8 +122,8 @@ TIGHT = {"rtol": 1e-6, "atol": 1e-7}
         ("mnn-int8", small_conv(), TIGHT, "Not equal to tolerance", "quantized.mnn"),
         (
             "ort-qnn-int8",
-            chain([1, 3, 8, 8], "Abs", "Reciprocal"),
-            {"compare": True, "repeat": 2, "options": {"soc_model": 57}},
+            chain([1, 3, 8, 8], "Reciprocal"),
+            {"compare": True, "repeat": 2, "inputs": {"x": SMALL_VALUES}, "options": {"soc_model": 57}},
             "Not equal to tolerance",
             "qdq.onnx",
         ),

@@ -32,10 +32,11 @@ class KeepingFiles(BackendToolchain):
 class RunningScript(BackendToolchain):
     """A plain script in place of the driver. It has the model's files and those beside it, and no driverkit."""
 
-    def __init__(self, config: Config, script: Path, model: Candidate, stage: str) -> None:
-        """The script reports no stages. It ends with the failing one, so it is taken to be in that."""
+    def __init__(self, config: Config, script: Path, model: Candidate, driver_run: Observation) -> None:
+        """The script reports nothing. It is taken to end in the driver's last stage, and to write the same files."""
         super().__init__(replace(config, repeat=None).without_comparing())
-        self._script, self._model, self._stage, self._judged_by = script, model, stage, config
+        self._script, self._model, self._judged_by = script, model, config
+        self._reported = [events.Stage(driver_run.stage), *driver_run.all(events.Quantized)]
 
     def write_files(self, candidate: Candidate | None, folder: Path, timeout: float) -> None:
         super().write_files(candidate, folder, timeout)
@@ -53,7 +54,7 @@ class RunningScript(BackendToolchain):
         return variables
 
     def read_events(self, folder: Path, status: int) -> list[Event]:
-        seen: list[Event] = [events.Stage(self._stage)]
+        seen: list[Event] = list(self._reported)
         if status == 1 and (folder / OUTPUTS).exists():
-            seen += comparison_events(self._model, folder, (), self._judged_by, self.precision)
+            seen += comparison_events(self._model, folder, seen, self._judged_by, self.precision)
         return [*seen, events.Completed()] if status == 0 else seen
