@@ -1,6 +1,6 @@
 """Measure a model on the toolchain, rank its layers on the CPU, and search for the least to widen."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from bisect_nn.bundle.folder import OutputFolder
@@ -10,7 +10,7 @@ from bisect_nn.failure.accuracy import Fault
 from bisect_nn.graph.reference.errors import EvaluationError
 from bisect_nn.layerwise import files
 from bisect_nn.layerwise.bench import Bench, Form, Measured
-from bisect_nn.layerwise.frontier import frontier
+from bisect_nn.layerwise.layers import Link
 from bisect_nn.layerwise.least_to_widen import Goal, Search
 from bisect_nn.layerwise.meter import Meter
 from bisect_nn.layerwise.ranking import noise_by_layer, noise_by_link, ranked
@@ -96,7 +96,7 @@ class Analysis:
             totals = enumerate(noise_by_layer(layers, noises))
             self.profile = [(layers.labels([at])[0], layers.op_type(at), noise) for at, noise in totals]
             if goal and study.widen:
-                self._search(study, meter, goal, frontier(noises))
+                self._search(study, meter, goal, noises)
             elif goal:
                 note(
                     f"no set of layers is searched for, as {self._toolchain.name} has no way to widen one here"
@@ -108,7 +108,7 @@ class Analysis:
         assert study.widen is not None
         return self._bench.widened(study.widen, wide, study.layers.labels(wide), form)
 
-    def _search(self, study: Study, meter: Meter, goal: Goal, sets: Sequence[frozenset[int]]) -> None:
+    def _search(self, study: Study, meter: Meter, goal: Goal, noises: Mapping[Link, float]) -> None:
         def simulate(wide: frozenset[int]) -> list[float]:
             rounded = study.layers.rounded_tensors(wide)
             return [goal.shortfall(meter.accuracy(rounded, at)) for at in range(meter.sample_count)]
@@ -121,7 +121,7 @@ class Analysis:
             return
         unwidened = goal.shortfall(self._subject.outputs.values())
         search = Search(
-            sets, goal, unwidened, simulate, lambda wide: self._widened(study, wide, self._subject.form)
+            noises, goal, unwidened, simulate, lambda wide: self._widened(study, wide, self._subject.form)
         )
         search.run(self._bench.runs_left - len(self._held_out))
         self.report = replace(self.report, trials=[run.trial for run in search.runs])

@@ -26,6 +26,15 @@ def frontier(noises: Mapping[Link, float]) -> list[frozenset[int]]:
     return sets if sets[-1] == every else [*sets, every]
 
 
+def one_fewer(noises: Mapping[Link, float], wide: frozenset[int]) -> list[frozenset[int]]:
+    """The set without each of its layers, those that add the least noise first."""
+    costs = dict.fromkeys(sorted(wide), 0.0)
+    for link, noise in noises.items():
+        for layer in link.layers if link.layers <= wide else ():
+            costs[layer] += noise
+    return [wide - {layer} for layer in sorted(costs, key=costs.__getitem__)]
+
+
 def _growing(noises: Mapping[Link, float], links_at: Mapping[int, list[Link]]) -> Iterator[frozenset[int]]:
     """Widen the link that removes the most noise for each layer that it takes."""
     wide = frozenset[int]()

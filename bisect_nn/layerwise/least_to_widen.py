@@ -6,16 +6,22 @@ The CPU predicts which set is enough. Each run then corrects the prediction, and
 import bisect
 import contextlib
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from bisect_nn.failure.accuracy import Accuracy, noise_of
 from bisect_nn.layerwise.bench import Measured
+from bisect_nn.layerwise.frontier import frontier, one_fewer
+from bisect_nn.layerwise.layers import Link
 from bisect_nn.oracle.budget import BudgetSpent
 
 # With no set found yet and few runs left, the search aims this far past the target.
 _SAFE_AIM = 0.5
 _LEAST_SLOPE = 0.5
+# A prediction can be a decibel off, so a set that is expected to miss by less is still tried.
+_WORTH_A_TRY = 1.26
+# Trimming simulates this many of the layers that cost least, narrows this many for one run, and ends at this many misses.
+_SIMULATED, _MOST_TRIMMED, _MOST_MISSES = 16, 4, 2
 
 
 @dataclass(frozen=True)
@@ -46,41 +52,71 @@ def _noise_at(cosine: float) -> float:
 class Search:
     def __init__(
         self,
-        sets: Sequence[frozenset[int]],
+        noises: Mapping[Link, float],
         goal: Goal,
         unwidened: float,
         simulate: Callable[[frozenset[int]], Sequence[float]],
         run: Callable[[frozenset[int]], Measured | None],
     ) -> None:
-        """`sets` start with the empty one, which has the shortfall `unwidened` on the toolchain.
+        """`unwidened` is the shortfall of the model as it is, on the toolchain.
 
         `simulate` gives a set's shortfall on the CPU in each sample. `run` uses the first of those samples.
         """
-        self._sets, self._goal, self._simulate, self._run = list(sets), goal, simulate, run
-        self._unwidened = unwidened
-        self._misses, self._meets = 0, len(self._sets)
-        """The places of the largest set that missed the goal, and of the smallest that met it."""
+        self._noises, self._goal, self._unwidened = noises, goal, unwidened
+        self._simulate, self._run = simulate, run
         self._latest = 1.0, 1.0
         """The shortfall of the latest run, on the toolchain and on the CPU."""
+        self._runs_left = 0
         self.runs: list[Measured] = []
         self.best: Measured | None = None
-
-    @property
-    def is_finished(self) -> bool:
-        return self._meets - self._misses == 1
+        self.is_finished = False
+        """False if the runs ended while a smaller set was still expected to meet the goal."""
 
     def run(self, most_runs: int) -> None:
+        self._runs_left = most_runs
         with contextlib.suppress(BudgetSpent):
-            while not self.is_finished and (left := most_runs - len(self.runs)) > 0:
-                self._try(self._next(left))
+            self._along_the_frontier()
+            self._trim()
+            self.is_finished = True
 
-    def _next(self, runs_left: int) -> int:
-        if self.best is None and runs_left == 1 and self.runs:
-            return self._meets - 1
-        aim = _SAFE_AIM if self.best is None and runs_left <= 2 else 1.0
-        places = range(self._misses + 1, self._meets)
-        first = bisect.bisect_left(places, True, key=lambda at: self._predicted(self._sets[at]) <= aim)
-        return places[min(first, len(places) - 1)]
+    def _along_the_frontier(self) -> None:
+        """`sets` holds those between the largest that missed the goal and the smallest that met it."""
+        sets, stride = frontier(self._noises)[1:], 1
+        while sets:
+            aim = _SAFE_AIM if self.best is None and self._runs_left <= 2 else 1.0
+            at = bisect.bisect_left(sets[:-1], True, key=lambda wide: self._predicted(wide) <= aim)
+            if self.best is None and self._runs_left == 1 and self.runs:
+                at = len(sets) - 1
+            if self.best and not self._is_worth_a_run(sets[at]):
+                return
+            meets = self._try(sets[at], is_last_hope=self.best is None and at == len(sets) - 1)
+            if meets is None:
+                # What keeps a set from compiling is likely to be in its neighbours too.
+                del sets[at : max(min(at + stride, len(sets) - 1), at + 1)]
+                stride *= 3
+            else:
+                sets = sets[:at] if meets else sets[at + 1 :]
+
+    def _trim(self) -> None:
+        """Narrow single layers again. Errors do not add up exactly, so the frontier may have passed over a set."""
+        tried, misses = {run.wide for run in self.runs}, 0
+        while self.best and misses < _MOST_MISSES:
+            wide = self.best.wide
+            for _ in range(_MOST_TRIMMED):
+                options = (
+                    one for one in one_fewer(self._noises, wide)[:_SIMULATED] if one and one not in tried
+                )
+                fewer = min(options, key=self._predicted, default=None)
+                if fewer is None or (self._predicted(fewer) > 1 and wide is not self.best.wide):
+                    break
+                wide = fewer
+            if wide is self.best.wide or not self._is_worth_a_run(wide):
+                return
+            tried.add(wide)
+            misses += not self._try(wide)
+
+    def _is_worth_a_run(self, wide: frozenset[int]) -> bool:
+        return self._predicted(wide) <= (_WORTH_A_TRY if self._runs_left else 1)
 
     def _predicted(self, wide: frozenset[int], first_sample: int = 0) -> float:
         """The toolchain's noise is taken to be a multiple of the CPU's, plus a floor of its own.
@@ -88,22 +124,22 @@ class Search:
         The line goes through the latest run, and through that of the model as it is where that makes sense.
         """
         real, simulated = self._latest
-        start = self._simulate(self._sets[0])[0]
+        start = self._simulate(frozenset())[0]
         slope = (self._unwidened - real) / (start - simulated) if start > 2 * simulated else 1.0
         slope = min(max(slope, _LEAST_SLOPE), real / max(simulated, 1e-12))
         return real + slope * (max(self._simulate(wide)[first_sample:], default=-math.inf) - simulated)
 
-    def _try(self, at: int) -> None:
-        wide = self._sets[at]
-        measured = self._run(wide)
-        self.runs += [measured] if measured else []
-        if measured is None or not measured.outputs:  # It says nothing of the sets beside it.
-            del self._sets[at]
-            self._meets -= 1
-            return
+    def _try(self, wide: frozenset[int], is_last_hope: bool = False) -> bool | None:
+        """Whether the set meets the goal, or None if it gives no numbers. Raises BudgetSpent."""
+        if self._runs_left <= 0:
+            raise BudgetSpent
+        if (measured := self._run(wide)) is None:
+            return None
+        self._runs_left -= 1
+        self.runs.append(measured)
+        if not measured.outputs:
+            return None
         self._latest = max(self._goal.shortfall(measured.outputs.values()), 1e-12), self._simulate(wide)[0]
-        is_last_hope = at == len(self._sets) - 1
         if measured.passes and (is_last_hope or self._predicted(wide, first_sample=1) <= 1):
-            self._meets, self.best = at, measured
-        else:
-            self._misses = at
+            self.best = measured
+        return self.best is measured

@@ -48,8 +48,8 @@ class Widening:
     """The same, as flags for a shell."""
     model: Path | None
     """For a QDQ model, a copy in which these layers are not quantized."""
-    next_smaller_misses: bool
-    """False if the runs ended before the search's next smaller set had been seen to miss the target."""
+    finished: bool
+    """False if the runs ended while a smaller set was still expected to meet the target."""
     held_out: Sequence[Trial] = ()
     """Runs on samples that the search did not use."""
     offload: Offload | None = None

@@ -27,7 +27,7 @@ def widening_lines(found: Widening, layer_count: int) -> Iterator[str]:
         f"{found.layers} of {counted(layer_count, 'layer')} ({counted(len(found.nodes), 'node')}) in higher precision "
         f"give {found.sqnr_db:.1f} dB and a cosine of {found.cosine:.6f} on the toolchain"
     )
-    if not found.next_smaller_misses:
+    if not found.finished:
         yield "fewer may do, as the runs ended first. Raise --max-runs to go on"
     if found.offload and found.offload.nodes < found.offload.total:
         yield f"it then has {found.offload}"

@@ -56,7 +56,13 @@ def own_errors(model: str, sample: Path) -> dict[str, float]:
         name: debug.compute_signal_to_quantization_noice_ratio(pair["pre_qdq"], pair["post_qdq"])
         for name, pair in matching.items()
     }
-    errors = {**activations, **debug.compute_weight_error(debug.create_weight_matching(model, QDQ))}
+    # The function that compares weights takes no scalar.
+    pairs = {
+        name: pair
+        for name, pair in debug.create_weight_matching(model, QDQ).items()
+        if np.ndim(pair["float"])
+    }
+    errors = {**activations, **debug.compute_weight_error(pairs)}
     return {name: float(value) for name, value in errors.items()}
 
 

@@ -43,7 +43,7 @@ def test_a_qdq_models_worst_layer_is_found_and_widened(outlier, tmp_path):
         (one.gain_db for one in report.layers), reverse=True
     )
     found = report.widening
-    assert first.nodes[0] in found.nodes and found.layers <= 4 and found.next_smaller_misses
+    assert first.nodes[0] in found.nodes and found.layers <= 4 and found.finished
     assert directly(found.model, source, samples[0]) == pytest.approx(found.sqnr_db, abs=0.1)
     assert found.sqnr_db >= 24
     [check] = found.held_out
@@ -72,7 +72,7 @@ def test_an_analysis_that_runs_out_goes_on_where_it_stopped(outlier, tmp_path):
         for _ in range(whole.runs - 1)
     ]
     assert "the budget ran out" in " ".join(starts[0].notes)
-    assert not (starts[0].widening and starts[0].widening.next_smaller_misses and whole.trials[1:])
+    assert not (starts[0].widening and starts[0].widening.finished and whole.trials[1:])
     assert (starts[-1].layers, starts[-1].widening.nodes) == (whole.layers, whole.widening.nodes)
 
 

@@ -12,6 +12,7 @@ from bisect_nn.layerwise.frontier import frontier
 from bisect_nn.layerwise.layers import Link
 from bisect_nn.layerwise.least_to_widen import Goal, Search
 
+NOISES = {Link((str(at),), frozenset({at}), at): 0.01 * 0.9**at for at in range(100)}
 SETS = [frozenset(range(count)) for count in range(101)]
 
 
@@ -45,20 +46,20 @@ def test_the_frontier_is_rarely_a_layer_from_the_best_set_of_all():
 
 
 def simulated(wide):
-    return 0.1 * 0.9 ** len(wide)
+    return left(NOISES, wide)
 
 
-def searched(real, most_runs=7, others=()):
+def searched(real, most_runs=7, others=(), simulate=simulated):
     def run(wide):
         noise = real(wide)
         outputs = {} if noise is None else {"y": Accuracy(sqnr_of(noise), 1, 0)}
         return SimpleNamespace(wide=wide, outputs=outputs, passes=noise is not None and noise <= 1e-3)
 
     search = Search(
-        SETS,
+        NOISES,
         Goal(30, None),
         real(SETS[0]) * 1e3,
-        lambda wide: [simulated(wide) * times * 1e3 for times in (1, *others)],
+        lambda wide: [simulate(wide) * times * 1e3 for times in (1, *others)],
         run,
     )
     search.run(most_runs)
@@ -75,9 +76,16 @@ def test_the_least_set_is_found_though_the_toolchain_is_not_as_simulated(times, 
     assert search.is_finished
 
 
-def test_a_set_that_does_not_compile_is_passed_over():
-    search = searched(lambda wide: None if len(wide) == 44 else simulated(wide))
-    assert len(search.best.wide) == 45
+def test_sets_that_do_not_compile_are_passed_over():
+    search = searched(lambda wide: None if 44 <= len(wide) < 54 else simulated(wide))
+    assert 54 <= len(search.best.wide) <= 57
+
+
+def test_a_layer_whose_error_cancels_anothers_is_narrowed_again():
+    def real(wide):
+        return simulated(wide | {38}) if 43 in wide else simulated(wide)
+
+    assert searched(real, simulate=real).best.wide == SETS[44] - {38}
 
 
 def test_a_target_out_of_reach_ends_on_every_layer_with_no_set():
@@ -86,7 +94,7 @@ def test_a_target_out_of_reach_ends_on_every_layer_with_no_set():
 
 
 def test_a_search_that_is_cut_short_says_so_and_still_has_a_set():
-    search = searched(lambda wide: 1.5 * simulated(wide), most_runs=2)
+    search = searched(lambda wide: simulated(wide), most_runs=1)
     assert search.best.passes and not search.is_finished
 
 
