@@ -123,9 +123,10 @@ class OutputAccuracy(Event, tag="accuracy"):
 
 @dataclass(frozen=True)
 class Tie(Event, tag="tie"):
-    """Some values were not compared, since they follow from a choice among nearly equal ones."""
+    """Some values follow from a choice among nearly equal ones."""
 
     message: str = ""
+    """Empty if the toolchain chose as the reference did."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from bisect_nn.failure.accuracy import Accuracy
-from bisect_nn.failure.events import Event, Offloaded, OutputAccuracy, Stage, Version
+from bisect_nn.failure.events import Event, Offloaded, OutputAccuracy, Stage, Tie, Version
 from bisect_nn.failure.offload import CpuNode, Offload
 
 Wanted = TypeVar("Wanted", bound=Event)
@@ -56,6 +56,11 @@ class Observation:
         worst_last = sorted(self.all(OutputAccuracy), key=lambda event: -event.sqnr_db)
         worst = {e.output: Accuracy(e.sqnr_db, e.cosine, e.max_abs) for e in worst_last}
         return {event.output: worst[event.output] for event in self.all(OutputAccuracy)}
+
+    @property
+    def tie_note(self) -> str:
+        """What was left out of the comparison for a tie, if anything was."""
+        return next((tie.message for tie in self.all(Tie) if tie.message), "")
 
     @property
     def stayed_on_cpu(self) -> bool:

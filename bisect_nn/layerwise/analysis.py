@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from bisect_nn.bundle.folder import OutputFolder
 from bisect_nn.errors import InputError
-from bisect_nn.failure import events
 from bisect_nn.failure.accuracy import Fault
 from bisect_nn.graph.reference.errors import EvaluationError
 from bisect_nn.layerwise import files
@@ -64,8 +63,8 @@ class Analysis:
             self._progress.note(
                 f"the analysis ended early, as the simulation does not run on the CPU: {error}"
             )
-        if tie := self._subject.outcome.observation.last(events.Tie):
-            self._progress.note(tie.message)
+        if tie := self._subject.outcome.observation.tie_note:
+            self._progress.note(tie)
 
     def _measure_other_samples(self) -> None:
         """The subject is the first sample that fails, or else the worst."""

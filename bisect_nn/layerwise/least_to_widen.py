@@ -20,7 +20,7 @@ _SAFE_AIM = 0.5
 _LEAST_SLOPE = 0.5
 # A prediction can be a decibel off, so a set that is expected to miss by less is still tried.
 _WORTH_A_TRY = 1.26
-# Trimming simulates this many of the layers that cost least, narrows this many for one run, and ends at this many misses.
+# Trimming simulates this many of the cheapest layers, narrows this many for one run, and ends at this many misses.
 _SIMULATED, _MOST_TRIMMED, _MOST_MISSES = 16, 4, 2
 
 

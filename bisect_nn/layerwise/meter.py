@@ -61,7 +61,7 @@ class Meter:
 
 
 def watched_tensors(model: Candidate) -> list[str]:
-    """The float outputs. In place of one that a TopK or the like picks, it is the values that are picked from.
+    """The float outputs. In place of one that a TopK or the like picks, or that is quantized, it is the values before.
 
     What is picked jumps at the least noise, so it would say nothing of where the noise comes from.
     """
@@ -72,6 +72,8 @@ def watched_tensors(model: Candidate) -> list[str]:
         sources = [name for read in index.reads[at] for name in picked_from.get(read, ())]
         if node.op_type in SELECTIONS and not sources:
             sources = [node.input[place] for place in SELECTIONS[node.op_type]]
+        elif node.op_type == "QuantizeLinear" and node.output[0] in index.outputs and not sources:
+            sources = [node.input[0]]
         if sources:
             sources += [name for name in index.reads[at] if name not in picked_from]
             picked_from.update(dict.fromkeys(index.writes[at], tuple(dict.fromkeys(sources))))

@@ -64,7 +64,7 @@ class AccuracyReport:
     cause: Fault
     why: str
     sqnr_db: float | None
-    """On the toolchain, for the worst output of the worst sample. None if the run gave no numbers."""
+    """On the toolchain, for the worst output. None if the run gave no numbers."""
     expected_sqnr_db: float | None = None
     """On the CPU at the same precision. None if that cannot be computed."""
     accuracy: Mapping[str, Accuracy] = field(default_factory=dict)

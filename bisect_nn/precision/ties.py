@@ -1,5 +1,6 @@
 """Tell a wrong output from one that follows from another choice among nearly equal values."""
 
+import contextlib
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,7 +14,8 @@ from bisect_nn.graph.edit.cut import cut
 from bisect_nn.graph.ir import walk
 from bisect_nn.graph.ir.values import Array, Value
 from bisect_nn.graph.reference.errors import EvaluationError
-from bisect_nn.precision.formats import FLOAT16, FLOAT32, INT8
+from bisect_nn.precision.expectation import Expectation
+from bisect_nn.precision.formats import FLOAT16, FLOAT32, INT8, TOLERANCES
 from bisect_nn.precision.rewrite import Rewrite
 from bisect_nn.precision.simulation import Outputs
 from bisect_nn.precision.tensors import float_type
@@ -26,6 +28,8 @@ _THRESHOLDS = {
 }
 # Rounding can move a value by this share of its own size and of its tensor's typical size.
 _WITHIN_ROUNDING = {FLOAT32: 2.0**-19, FLOAT16: 2.0**-9, INT8: 2.0**-6}
+# A toolchain may have four times the simulation's error, and the largest of many errors is six times their median.
+_TYPICAL_ERRORS = 24
 # A tie of two goes the same way in all of these runs once in 65,000 times.
 _RUNS = 16
 _MARGIN_DB = 6.0
@@ -52,19 +56,19 @@ class Settled:
 
 
 def settle_ties(
-    model: Candidate,
-    precision: str,
+    expectation: Expectation,
     tolerance: Tolerance,
     given: Settled,
     off: Sequence[str],
     rounded: Collection[str],
 ) -> Settled:
     """Shake the inputs of each choice within rounding, and see which values of the outputs in `off` move."""
-    choices = list(_choices(model, precision))
+    model = expectation.model
+    choices = list(_choices(model, expectation.coarsest))
     tail = _downstream(model, {at for at, _ in choices})
     names = [name for name in off if model.index.producer.get(name) in tail and name in given.actual]
     try:
-        runs = _shaken_runs(model, precision, choices, tail, names) if names else []
+        runs = _shaken_runs(expectation, choices, tail, names) if names else []
     except EvaluationError:
         return given
     expected, actual, unsettled, tied = dict(given.expected), dict(given.actual), {}, []
@@ -133,30 +137,49 @@ def _downstream(model: Candidate, start: set[int]) -> set[int]:
 
 
 def _shaken_runs(
-    model: Candidate, precision: str, choices: Sequence[tuple[int, int]], tail: set[int], names: Sequence[str]
+    expectation: Expectation, choices: Sequence[tuple[int, int]], tail: set[int], names: Sequence[str]
 ) -> list[Outputs]:
-    part = cut(model, tail) or model
-    rewrite, share = Rewrite(part.proto), _WITHIN_ROUNDING[precision]
+    model = expectation.model
+    part, share = cut(model, tail) or model, _WITHIN_ROUNDING[expectation.coarsest]
+    rewrite = Rewrite(part.proto)
+    values = model.reference.values(model.index.nodes[at].input[place] for at, place in choices)
+    arrays = {name: value.array() for name, value in values.items() if isinstance(value, Value)}
+    floors = _floors(expectation, arrays)
 
-    def shaken(typical: float, moves_zeros: bool, tensor: str) -> str:
+    def shaken(floor: str, moves_zeros: bool, tensor: str) -> str:
         size = rewrite.op("Abs", tensor)
-        floor = rewrite.constant(typical)
         floor = floor if moves_zeros else rewrite.op("Mul", floor, rewrite.op("Sign", size))
-        error = rewrite.op("Mul", rewrite.op("Add", size, floor), rewrite.noise(tensor, share))
-        moved = rewrite.op("Add", tensor, error)
+        most = rewrite.op("Add", rewrite.op("Mul", size, rewrite.constant(share)), floor)
+        moved = rewrite.op("Add", tensor, rewrite.op("Mul", most, rewrite.noise(tensor, 1.0)))
         return rewrite.op("Where", rewrite.op("IsNaN", moved), tensor, moved)
 
     for at, place in choices:
         node = rewrite.index.nodes[rewrite.index.producer[model.index.writes[at][0]]]
-        value = model.reference.values([node.input[place]])[node.input[place]]
-        assert isinstance(value, Value)
-        change = partial(shaken, _typical_size(value.array()), node.op_type in SELECTIONS)
-        node.input[place] = rewrite.in_float32(node.input[place], value.dtype, change)
+        name = node.input[place]
+        change = partial(shaken, rewrite.constant(floors[name]), node.op_type in SELECTIONS)
+        node.input[place] = rewrite.in_float32(name, arrays[name].dtype, change)
     with model.workspace.evaluator.holding(rewrite.finish(names)) as infer:
         return [infer(part.samples[0]) for _ in range(_RUNS)]
 
 
-def _typical_size(values: Array) -> float:
+def _floors(expectation: Expectation, arrays: Outputs) -> dict[str, float]:
+    """How far rounding can move even the smallest value of each tensor.
+
+    In float16 that is also what has built up in the layers before. More than a float output may have is no tie.
+    """
+    typical = {name: _typical_size(array) for name, array in arrays.items()}
+    floors = {name: _WITHIN_ROUNDING[expectation.coarsest] * size for name, size in typical.items()}
+    if expectation.coarsest == FLOAT16:
+        with contextlib.closing(expectation.runs(list(arrays))) as runs:
+            for name, simulated in next(runs).items():
+                if simulated.shape == arrays[name].shape:
+                    with np.errstate(invalid="ignore"):
+                        built_up = _TYPICAL_ERRORS * _typical_size(simulated - arrays[name], otherwise=0)
+                    floors[name] = max(floors[name], min(built_up, TOLERANCES[FLOAT16][0] * typical[name]))
+    return floors
+
+
+def _typical_size(values: Array, otherwise: float = 1) -> float:
     """The median of the sizes that are not 0, which a mask's few huge values do not move."""
     sizes = np.abs(values[np.isfinite(values) & (values != 0)].astype(np.float64))
-    return float(np.quantile(sizes, 0.5, method="lower")) if sizes.size else 1.0
+    return float(np.quantile(sizes, 0.5, method="lower")) if sizes.size else otherwise

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from bisect_nn.errors import NoFailureError
-from bisect_nn.failure import Outcome, Status, Verdict
+from bisect_nn.failure import Kind, Outcome, Status, Verdict
 from bisect_nn.failure.accuracy import Fault, noise_of
 from bisect_nn.failure.compare import LIMIT_DB
 from bisect_nn.failure.events import OutputAccuracy
@@ -45,6 +45,12 @@ def no_ticket(original: Outcome, why: str) -> NoFailureError:
         f"no ticket is written. The model's numbers are off: {original.reason}. {why} `nnbisect accuracy` with the "
         "same options shows which layers lose the accuracy, and with --min-sqnr which to widen."
     )
+
+
+def can_measure_blame(original: Outcome) -> bool:
+    """A wrong shape has no size to measure."""
+    is_about_numbers = original.kind in (Kind.WRONG_NUMBERS, Kind.NAN)
+    return is_about_numbers and any(one.fault in _SUSPECT for one in original.observation.all(OutputAccuracy))
 
 
 def measure_blame(oracle: Oracle, pattern: Candidate, searched: Candidate) -> Confirmation | Innocent:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from bisect_nn.errors import InputError, NoFailureError
-from bisect_nn.failure import Classifier, Kind, Outcome, Status, events
+from bisect_nn.failure import Classifier, Kind, Outcome, Status
 from bisect_nn.failure.accuracy import Fault
 from bisect_nn.failure.offload import Refusal
 from bisect_nn.graph.candidate import Candidate
@@ -44,8 +44,7 @@ def find_target(
         offload = outcome.observation.offload
         if offload and offload.nodes < offload.total and not runner.config.require_offload:
             hint += f" It has {offload}: to reduce the fallback, add --require-offload all."
-        tie = outcome.observation.last(events.Tie)
-        hint += f" Some {tie.message}." if tie else ""
+        hint += f" Some {tie}." if (tie := outcome.observation.tie_note) else ""
         hint += "" if runner.config.compares else " If its numbers are wrong, add --compare."
         hint += "" if runner.config.repeat else " A failure that comes only now and then may need --repeat."
         raise NoFailureError(

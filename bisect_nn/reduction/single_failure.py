@@ -8,7 +8,7 @@ from bisect_nn.bundle.folder import OutputFolder
 from bisect_nn.bundle.repro import Repro
 from bisect_nn.bundle.write import write_bundle
 from bisect_nn.errors import InputError, NnbisectError, NoFailureError
-from bisect_nn.failure import Kind, Outcome
+from bisect_nn.failure import Outcome
 from bisect_nn.failure.accuracy import cause_text
 from bisect_nn.failure.redact import Redactor
 from bisect_nn.graph.candidate import Candidate
@@ -16,7 +16,7 @@ from bisect_nn.graph.ir import walk
 from bisect_nn.graph.ir.index import label
 from bisect_nn.oracle.oracle import Oracle
 from bisect_nn.oracle.shrinker import Shrinker
-from bisect_nn.reduction.blame import Innocent, measure_blame, no_ticket
+from bisect_nn.reduction.blame import Innocent, can_measure_blame, measure_blame, no_ticket
 from bisect_nn.reduction.explain.confirmation import Confirmation
 from bisect_nn.reduction.explain.explain import explain
 from bisect_nn.reduction.minimize import Minimizer, NotScrubbedError
@@ -84,7 +84,7 @@ class CauseReducer:
         searched, reasons = original.model, list[str]()
         for _ in range(_MOST_INNOCENT):
             repro = Minimizer(shrinker, self._plan).run()
-            if repro.stopped_early or original.outcome.kind not in (Kind.WRONG_NUMBERS, Kind.NAN):
+            if repro.stopped_early or not can_measure_blame(original.outcome):
                 return repro, None
             shrinker.begin("blame")
             blame = measure_blame(oracle, repro.model, searched)

@@ -7,11 +7,12 @@ import numpy as np
 
 from bisect_nn.errors import InputError
 from bisect_nn.failure import Status, Verdict, events
+from bisect_nn.failure.accuracy import Fault
 from bisect_nn.failure.compare import compare
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.oracle.oracle import Oracle
 from bisect_nn.oracle.variant import Variant
-from bisect_nn.precision.formats import TOLERANCES
+from bisect_nn.precision.formats import FLOAT32, TOLERANCES
 from bisect_nn.text.units import counted
 
 
@@ -77,7 +78,7 @@ class Verifier:
         text += f" ({counted(target.repeats, 'run')})" if target.repeats > 1 else ""
         if compared.status is Status.FAIL:
             # In 8 or 16 bits, a whole network often strays past any general tolerance.
-            if self._toolchain.precision == "float32":
+            if self._toolchain.precision == FLOAT32 and compared.fault is not Fault.PRECISION:
                 return Verification(False, f"runs, but with {compared.summary}")
             text += f", but check its accuracy: {compared.summary}"
         elif config.compares and compared.status is Status.PASS:

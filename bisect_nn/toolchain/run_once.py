@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from bisect_nn.failure import Outcome, Signature, Status, events
+from bisect_nn.failure import Outcome, Signature, Status
 from bisect_nn.failure.accuracy import Accuracy, Fault
 from bisect_nn.failure.offload import Offload
 from bisect_nn.graph.candidate import Candidate
@@ -80,8 +80,8 @@ def run_once(
         notify(f"sample {checked.sample + 1} of {opened.sample_count} is the first that fails")
     if checked.fails_as_asked and opened.pins_shapes and not (pinned or opened.has_pinned(checked.model)):
         notify("this is the model as the file has it, with its dynamic shapes")
-    if tie := checked.outcome.observation.last(events.Tie):
-        notify(tie.message)
+    if tie := checked.outcome.observation.tie_note:
+        notify(tie)
     if checked.outcome.status is Status.PASS:
         for doubt in runner.toolchain.doubts_about_a_pass(checked.outcome.observation):
             notify(doubt)

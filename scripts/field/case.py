@@ -44,6 +44,8 @@ class Case:
     """The backend options that are known to cure it."""
     many_runs: bool = False
     """True if the limit of 80 runs is not for this case."""
+    no_ticket: bool = False
+    """True if the toolchain is not at fault, so that the right result is exit status 1 and no bundle."""
 
     def model(self) -> Path:
         return models.stored(self.name, self.build)

@@ -199,8 +199,9 @@ _REAL_MODELS = [
         partial(models.raw, "minilm_quantized"),
         _TRACT,
         WrongNumbers(_other_rounding),
-        "Rounding differs, and DynamicQuantizeLinear magnifies it.",
+        "Rounding differs, and DynamicQuantizeLinear magnifies it. No ticket is due.",
         data_flag="--inputs",
+        no_ticket=True,
     ),
     Case(
         "tract_piper",

@@ -43,7 +43,13 @@ def _totals(results: Results) -> Iterator[list[str]]:
 
     found = results.items()
     yield ["Cases measured", f"{len(results)} of {len(CASES)}"]
-    yield share("Bundles written", {name: not each.status for name, each in found})
+    yield share(
+        "Bundles written", {name: not each.status for name, each in found if not CASES[name].no_ticket}
+    )
+    yield share(
+        "No ticket where none is due",
+        {name: each.status == 1 for name, each in found if CASES[name].no_ticket},
+    )
     yield share(
         "Bundles with the same failure", {name: each.same_failure for name, each in found if not each.status}
     )
@@ -51,7 +57,10 @@ def _totals(results: Results) -> Iterator[list[str]]:
         "At the known smallest size", {n: is_smallest(n, each) for n, each in found if smallest_count(n)}
     )
     bounded = {name: each for name, each in found if not CASES[name].many_runs}
-    quick = {name: not each.status and each.all_runs <= RUN_LIMIT for name, each in bounded.items()}
+    quick = {
+        name: each.status == CASES[name].no_ticket and each.all_runs <= RUN_LIMIT
+        for name, each in bounded.items()
+    }
     yield share(f"Finished within {RUN_LIMIT} runs", quick)
     yield ["Median runs", f"{median(each.all_runs for _, each in found):g}"]
     for label, kinds in (
@@ -92,7 +101,9 @@ def _results(results: Results) -> str:
         known = [name, str(each.model_nodes), str(smallest_count(name) or "")]
         effort = ["" if CASES[name].backend else str(each.starts), f"{each.wall:.0f} s"]
         if each.status:
-            rows.append([*known, "", "", f"**no bundle: status {each.status}**", "", "", *effort, *[""] * 6])
+            is_right = CASES[name].no_ticket and each.status == 1
+            verdict = "no ticket" if is_right else f"**no bundle: status {each.status}**"
+            rows.append([*known, "", "", verdict, "", "", *effort, *[""] * 6])
             continue
         result = [str(each.nodes), f"{each.bytes:,}", "yes" if each.same_failure else "**no**"]
         result += ["yes" if each.minimal else "no", str(each.runs)]

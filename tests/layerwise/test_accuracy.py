@@ -149,3 +149,14 @@ def test_bad_input_is_refused(outlier, tmp_path):
         bisect_nn.accuracy(small_conv(), lambda model: True, output=tmp_path / "o")
     with pytest.raises(InputError, match="inside the output folder"):
         bisect_nn.accuracy(small_conv(), float_model=outlier[1], output=outlier[1].parent)
+
+
+def test_a_model_whose_output_stays_quantized_is_ranked_too(outlier, tmp_path):
+    model = onnx.load(outlier[0])
+    last = model.graph.node.pop()
+    model.graph.output[0].name, model.graph.output[0].type.tensor_type.elem_type = (
+        last.input[0],
+        onnx.TensorProto.UINT8,
+    )
+    report = bisect_nn.accuracy(model, inputs=outlier[2][0], max_runs=1, output=tmp_path / "out")
+    assert report.layers[0].op_type == "Mul"

@@ -66,3 +66,17 @@ def test_a_box_at_the_threshold_may_be_left_out(judge, score, fails):
 def test_a_zero_is_on_one_side_of_a_threshold_in_any_precision(judge):
     model = "g (float[4] x) => (bool[4] y) <float zero = {0}> { r = Relu(x) y = Greater(r, zero) }"
     assert judge(model, {"x": np.float32([-1, -2, 1, 2])}, {"y": np.ones(4, bool)}).last(OutputMismatch)
+
+
+def test_error_that_builds_up_before_a_choice_widens_the_tie_but_an_overflow_does_not(judge):
+    text = """g (float[1, 512] x) => (int64[1] y) <float big = {%d}> {
+        far = Add(x, big) near = Sub(far, big) y = ArgMax <axis = 1, keepdims = 0> (near)
+    }"""
+    x = np.linspace(0, 0.5, 512, dtype="f4")[None]
+    x[0, :2] = 1, 0.993
+
+    def mismatch(big, label):
+        return judge(text % big, {"x": x}, {"y": np.int64([label])}).last(OutputMismatch)
+
+    assert mismatch(0, 1) and not mismatch(16, 1)
+    assert mismatch(100_000, 7)

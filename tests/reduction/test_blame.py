@@ -107,3 +107,11 @@ def test_an_overflow_gets_no_ticket_after_one_run(tmp_path):
 def test_a_tie_is_no_failure(tmp_path):
     with pytest.raises(NoFailureError, match=r"does not fail.*tie in TopK"):
         reduce(*best_boxes(), tmp_path)
+
+
+def test_a_real_bug_in_a_choice_is_scrubbed_to_values_without_a_tie(tmp_path):
+    model = parsed("g (float[2, 200] x) => (int64[2, 1] y) { e = Tanh(x) y = ArgMax <axis = 1> (e) }")
+    result = reduce(model, {"x": normal(2, 200) / 4}, tmp_path, "ArgMax=0.5")
+    assert [culprit.op_type for culprit in result.culprits] == ["ArgMax"] and not result.kept
+    [values] = np.load(result.bundle / "inputs.npz").values()
+    assert len(np.unique(values.astype("f2"))) == values.size > 1

@@ -25,7 +25,7 @@ def run(model, inputs, bugs):
                 None, {name: values[name] for name in node.input}
             )
         for name, result in zip(node.output, results, strict=True):
-            values[name] = stored(result * np.float32(bugs[node.op_type]) if node.op_type in bugs else result)
+            values[name] = stored((result * bugs.get(node.op_type, 1)).astype(result.dtype))
     return {output.name: values[output.name] for output in model.graph.output}
 
 

@@ -1,5 +1,6 @@
 """Synthetic values. They depend only on a type, a shape and a seed, so they give nothing away."""
 
+import math
 from enum import Enum
 from typing import Any
 
@@ -18,6 +19,7 @@ class Fill(Enum):
     SIGNED = "signed pattern"
     NEGATIVE = "negative pattern"
     ZEROS = "zeros"
+    DISTINCT = "distinct values"
 
 
 def synthetic(dtype: np.dtype[Any], shape: Shape, fill: Fill, seed: int = 0) -> Value:
@@ -30,6 +32,9 @@ def synthetic(dtype: np.dtype[Any], shape: Shape, fill: Fill, seed: int = 0) -> 
     whole = dtype.kind in "iub" or "int" in dtype.name
     if fill in (Fill.ONES, Fill.ZEROS) or (whole and (dtype.itemsize > 2 or dtype.kind == "b")):
         return Value.of(np.full(shape, fill is not Fill.ZEROS).astype(dtype))
+    if fill is Fill.DISTINCT and not whole:
+        steps = np.random.RandomState(seed).permutation(math.prod(shape)) + 1
+        return Value.of((steps / max(steps.size, 1)).astype(dtype).reshape(shape))
     # The legacy generator gives the same stream in every numpy release.
     pattern: Array = np.random.RandomState(seed).randint(1, 8 if whole else 65, _PERIOD).astype(np.float32)
     if not whole:

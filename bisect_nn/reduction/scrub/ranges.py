@@ -42,10 +42,10 @@ class Range:
             return synthetic(like.dtype, like.shape, Fill.ZEROS)
         if fill is Fill.ZEROS:
             fill = Fill.ONES
-        elif fill is Fill.NEGATIVE or not (self.positive and self.negative):
+        elif fill is Fill.NEGATIVE or not (fill is Fill.DISTINCT or (self.positive and self.negative)):
             fill = fill if fill is Fill.ONES else Fill.NEGATIVE if self.negative else Fill.POSITIVE
         pattern = synthetic(_FLOAT, like.shape, fill, seed).array()
-        sign = -1 if fill is Fill.ONES and self.negative and not self.positive else 1
+        sign = -1 if fill in (Fill.ONES, Fill.DISTINCT) and self.negative and not self.positive else 1
         # Scaling in float32 saves memory on large weights.
         scaled = pattern * (np.float64 if like.dtype.itemsize > 4 else np.float32)(sign * self.magnitude)
         if like.dtype.kind in "iub" or "int" in like.dtype.name:

@@ -11,6 +11,7 @@ from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.edit.editing import Edit
 from bisect_nn.graph.ir.synthetic import Fill
 from bisect_nn.oracle.problem import Problem
+from bisect_nn.precision.ties import SELECTIONS
 from bisect_nn.reduction.scrub.metadata import drop_metadata
 from bisect_nn.reduction.scrub.names import Name, new_names, rename
 from bisect_nn.reduction.scrub.ranges import Range
@@ -82,7 +83,12 @@ class Scrubber:
             return [signed, _Choice({}, Fill.ZEROS, in_range=False)], []
         # Out of their range, values go wrong in other ways than they did.
         if self._problem.best_outcome.kind in MISMATCHES:
-            return [signed, negative], [_Choice({}, Fill.POSITIVE), _Choice({}, Fill.ONES), zeros]
+            selects = any(node.op_type in SELECTIONS for node in self._base.index.nodes)
+            return [*[_Choice({}, Fill.DISTINCT)] * selects, signed, negative], [
+                _Choice({}, Fill.POSITIVE),
+                _Choice({}, Fill.ONES),
+                zeros,
+            ]
         return [_Choice({}, fill, in_range=False) for fill in (Fill.ONES, Fill.POSITIVE)], [
             zeros,
             signed,

@@ -97,12 +97,12 @@ def _examined(
 ) -> Iterator[Event]:
     """The events for outputs that differ: ties are left out, and the rest gets its cause. A mismatch comes last."""
     off = [mismatch.output for mismatch in tolerance.mismatches(given.expected, given.actual, rounded)]
-    settled = settle_ties(expectation.model, expectation.coarsest, tolerance, given, off, rounded)
+    settled = settle_ties(expectation, tolerance, given, off, rounded)
     expected, actual = settled.expected, settled.actual
     mismatches = tolerance.mismatches(expected, actual, rounded)
     found = Diagnoser(expectation, tolerance, settled, rounded).diagnose(mismatches) if mismatches else {}
     yield from _measured(expected, actual, {name: one.fault for name, one in found.items()})
-    if settled.note:
+    if settled.note or any(mask.any() for mask in settled.unsettled.values()):
         yield Tie(settled.note)
     suspect = (one for one in mismatches if found[one.output].fault is not Fault.PRECISION)
     if worst := worst_of(suspect) or worst_of(mismatches):
