@@ -52,6 +52,7 @@ def make_report(
             redact(outcome.reason),
             outcome.fault,
             redact(outcome.mismatch.why) if outcome.mismatch else "",
+            seen.accuracy,
         ),
         toolchain=ToolchainFacts(
             backend=toolchain.name,

@@ -6,7 +6,7 @@ from typing import Any
 
 from bisect_nn.bundle.explanation import Explanation
 from bisect_nn.failure import Signature
-from bisect_nn.failure.accuracy import Fault
+from bisect_nn.failure.accuracy import Accuracy, Fault
 from bisect_nn.failure.compare import Tolerance
 
 FORMAT = 1
@@ -27,6 +27,7 @@ class FailureFacts:
     """For wrong numbers, whose fault they are."""
     why: str = ""
     """What shows that."""
+    accuracy: Mapping[str, Accuracy] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

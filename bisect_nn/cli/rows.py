@@ -23,11 +23,7 @@ def listed(head: str, lines: Iterable[str], in_full: bool = False) -> Iterator[R
 
 
 def accuracy_rows(outputs: Mapping[str, Accuracy], in_full: bool = False) -> Iterator[Row]:
-    lines = (
-        f"{name!r}: SQNR {one.sqnr_db:.1f} dB, cosine {one.cosine:.6f}, largest error {one.max_abs:.3g}"
-        for name, one in outputs.items()
-    )
-    return listed("Accuracy", lines, in_full)
+    return listed("Accuracy", (f"{name!r}: {one}" for name, one in outputs.items()), in_full)
 
 
 def offload_rows(offload: Offload | None, in_full: bool = False) -> Iterator[Row]:

@@ -27,6 +27,9 @@ class Accuracy:
     max_abs: float
     """The largest error of a finite value."""
 
+    def __str__(self) -> str:
+        return f"SQNR {self.sqnr_db:.1f} dB, cosine {self.cosine:.6f}, largest error {self.max_abs:.3g}"
+
 
 def measure(expected: Any, actual: Any) -> Accuracy:
     return Accuracy(*nearness(expected, actual))

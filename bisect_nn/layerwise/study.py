@@ -48,7 +48,9 @@ def study_of(
                 "the outputs are compared with those of the same model with its activations in float. To see what "
                 "its stored weights lost too, give --float-model"
             )
-        widen = wideners.in_the_model(layers, pairs) if is_own else wideners.by_options(layers, toolchain)
+        widen = (
+            wideners.in_the_model(layers, pairs) if is_own else wideners.by_options(layers, toolchain, notify)
+        )
         study = Study(layers, widen, pairs if is_own else ())
     elif expectation.is_quantized:
         notify("no layer is ranked, as the model is quantized in another form than QDQ")
@@ -58,7 +60,7 @@ def study_of(
             "the layers are ranked on a min-max quantization of nnbisect's own, in place of the toolchain's"
         )
         layers = Layers(model, roundings.in_8_bits(model, model.samples[1:] or model.samples))
-        study = Study(layers, wideners.by_options(layers, toolchain))
+        study = Study(layers, wideners.by_options(layers, toolchain, notify))
     elif expectation.precision == FLOAT16:
         study = Study(Layers(model, roundings.in_float16(model), out_of_range(model)), None)
     else:

@@ -1,17 +1,18 @@
 """Say which layers are to be in higher precision, in the terms that a toolchain takes."""
 
+import copy
 import json
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from bisect_nn.errors import InputError
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.layerwise.layers import Layers
 from bisect_nn.layerwise.qdq import Pair, without_pairs
 from bisect_nn.precision.tensors import ranges_of
 from bisect_nn.text.files import read_text
+from bisect_nn.text.progress import Notify, ignore
 from bisect_nn.toolchain.kinds import Toolchain
 
 OVERRIDES = "overrides.json"
@@ -39,11 +40,17 @@ def in_the_model(layers: Layers, pairs: Sequence[Pair]) -> Widen:
     return widen
 
 
-def by_options(layers: Layers, toolchain: Toolchain) -> Widen | None:
+def by_options(layers: Layers, toolchain: Toolchain, notify: Notify = ignore) -> Widen | None:
     """None if the backend has no option that widens."""
     keys = {spec.widens: key for key, spec in toolchain.option_specs.items() if spec.widens}
     model, given = layers.model, toolchain.options
     if not keys:
+        return None
+    file = given.get(keys.get("encodings", ""))
+    # The first run has shown that the user's file is JSON.
+    overrides = json.loads(read_text(Path(toolchain.config.path(file)))) if file else {}
+    if any(isinstance(table, list) for key, table in overrides.items() if key.endswith("encodings")):
+        notify(f"{file} lists its encodings in AIMET's 1.0 format, to which nnbisect cannot add")
         return None
     calibration = model.samples[1:] or model.samples
     ranges = ranges_of(model, list(layers.roundings), calibration) if "encodings" in keys else {}
@@ -68,7 +75,7 @@ def by_options(layers: Layers, toolchain: Toolchain) -> Widen | None:
         }
         if key := keys.get("encodings"):
             stored = [name for name in weights if name in model.index.constants]
-            content = _read_overrides(Path(toolchain.config.path(given[key]))) if key in given else {}
+            content = copy.deepcopy(overrides)
             _add_encodings(
                 content, "activation_encodings", {name: ranges[name] for name in activations}, False
             )
@@ -78,14 +85,6 @@ def by_options(layers: Layers, toolchain: Toolchain) -> Widen | None:
         return Widened(form, options)
 
     return widen
-
-
-def _read_overrides(path: Path) -> dict[str, Any]:
-    """The first run has shown that it is JSON."""
-    content: dict[str, Any] = json.loads(read_text(path))
-    if any(isinstance(table, list) for key, table in content.items() if key.endswith("encodings")):
-        raise InputError(f"{path} lists its encodings in AIMET's 1.0 format, to which nnbisect cannot add")
-    return content
 
 
 def _add_encodings(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from bisect_nn.failure import Kind
 from bisect_nn.failure.accuracy import Fault, measure
-from bisect_nn.failure.compare import Mismatch, Tolerance, has_shape_of, is_exact
+from bisect_nn.failure.compare import LIMIT_DB, Mismatch, Tolerance, has_shape_of, is_exact
 from bisect_nn.graph.reference.errors import EvaluationError
 from bisect_nn.precision.expectation import Expectation
 from bisect_nn.precision.formats import FLOAT16, FLOAT32
@@ -110,4 +110,5 @@ class Diagnoser:
             return "has NaN or infinite values there" if own.kind == Kind.NAN else "has another shape there"
         if is_exact(want.dtype, name in self._rounded):
             return f"has {own.share:.1%} of those values wrong" if own else "has all those values right"
-        return f"has an SQNR of {measure(want, run[name]).sqnr_db:.1f} dB there"
+        sqnr = measure(want, run[name]).sqnr_db
+        return "is exact there" if sqnr == LIMIT_DB else f"has an SQNR of {sqnr:.1f} dB there"

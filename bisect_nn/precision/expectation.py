@@ -10,7 +10,7 @@ from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.ir import walk
 from bisect_nn.graph.ir.index import Index
 from bisect_nn.graph.ir.weights import Weights
-from bisect_nn.precision.formats import FLOAT16, FLOAT32, INT8
+from bisect_nn.precision.formats import FLOAT32, INT8
 from bisect_nn.precision.jitter import dither_quantizers, jitter_results, quantizers_in
 from bisect_nn.precision.rewrite import Rewrite
 from bisect_nn.precision.rounding import Float16
@@ -66,11 +66,7 @@ class Expectation:
             return "the same quantized model on the CPU"
         if self.is_quantized:
             return "the CPU with its quantizers' near ties rounded otherwise"
-        return (
-            "the CPU with float16's rounding"
-            if self.precision == FLOAT16
-            else "the CPU with other last digits"
-        )
+        return f"the CPU with {self.precision}'s rounding"
 
     def runs(self, names: Sequence[str]) -> Generator[Outputs, None, None]:
         """These outputs in several runs, each of which a correct toolchain might give. Raises EvaluationError."""

@@ -82,3 +82,13 @@ def test_qualcomm_gets_an_overrides_file_with_the_users_entries_in_it(layers, ba
 
 def test_a_backend_with_no_such_option_cannot_widen(layers):
     assert by_options(layers, toolchain_for(Config(backend="mnn-int8"))) is None
+
+
+def test_a_file_of_encodings_in_lists_is_left_alone_with_a_note(layers, tmp_path):
+    (tmp_path / "own.json").write_text('{"version": "1.0.0", "activation_encodings": []}')
+    config, notes = (
+        Config(backend="qnn-htp", options={"quantization_overrides": str(tmp_path / "own.json")}),
+        [],
+    )
+    assert by_options(layers, toolchain_for(config), notes.append) is None
+    assert "AIMET's 1.0 format" in notes[0]

@@ -47,6 +47,7 @@ def test_a_bug_in_many_places_is_confirmed_and_its_bundle_judges_alike(tmp_path)
     assert not result.kept
     report = json.loads((result.bundle / "report.json").read_text())
     assert (report["failure"]["cause"], report["judging"]["min_sqnr"]) == ("toolchain", 30)
+    assert report["failure"]["accuracy"]["out_0"]["sqnr_db"] == pytest.approx(6.02, abs=0.1)
     assert "an SQNR of 30 dB" in (result.bundle / "report.md").read_text()
     assert bisect_nn.replay(result.archive, cmd=half.command("Relu=0.5")).same_as_bundle
     assert not bisect_nn.replay(result.archive, cmd=half.command("Relu=0.98")).failed

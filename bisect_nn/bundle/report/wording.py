@@ -129,6 +129,7 @@ def _setup(report: Report) -> list[tuple[str, str]]:
         "Options": ", ".join(options),
         "Offloaded": f"{offloaded[0]} of {counted(offloaded[1], 'node')}" if offloaded else "",
         "Tolerance": tolerance_text(judging.tolerance) if judging.tolerance else "",
+        "Accuracy": "; ".join(f"{name}: {one}" for name, one in failure.accuracy.items()),
         "Cause": cause_text(failure.cause, failure.why) if failure.cause else "",
         "Timeout": f"{judging.timeout:g} s" if judging.timeout else "",
         "Repeat": f"up to {judging.repeat:,} times in each run" if judging.repeat else "",
