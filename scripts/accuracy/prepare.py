@@ -48,7 +48,8 @@ def samples(name: str) -> list[dict[str, Any]]:
         ]
         return [_batch([*four, *(line[::-1, ::-1] for line in four)], (48, 192), 0.5, 0.5) for four in lines]
     photographs = data.astronaut(), data.chelsea(), data.coffee(), data.rocket()
-    return [_batch([image], (224, 224), *imagenet) for image in photographs]
+    side = 112 if name == "dinov2_small" else 224  # At 224, one run in the emulator takes over a minute.
+    return [_batch([image], (side, side), *imagenet) for image in photographs]
 
 
 def export(name: str, sample: dict[str, Any], path: Path) -> None:
