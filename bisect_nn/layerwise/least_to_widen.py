@@ -82,13 +82,7 @@ class Search:
     def _along_the_frontier(self) -> None:
         """`sets` holds those between the largest that missed the goal and the smallest that met it."""
         sets, stride = frontier(self._noises)[1:], 1
-        while sets:
-            aim = _SAFE_AIM if self.best is None and self._runs_left <= 2 else 1.0
-            at = bisect.bisect_left(sets[:-1], True, key=lambda wide: self._predicted(wide) <= aim)
-            if self.best is None and self._runs_left == 1 and self.runs:
-                at = len(sets) - 1
-            if self.best and not self._is_worth_a_run(sets[at]):
-                return
+        while sets and (at := self._next(sets)) is not None:
             meets = self._try(sets[at], is_last_hope=self.best is None and at == len(sets) - 1)
             if meets is None:
                 # What keeps a set from compiling is likely to be in its neighbours too.
@@ -96,6 +90,23 @@ class Search:
                 stride *= 3
             else:
                 sets = sets[:at] if meets else sets[at + 1 :]
+
+    def _next(self, sets: Sequence[frozenset[int]]) -> int | None:
+        """The place of the set to run, or None if none of them is worth it."""
+        if self.best is None and self._runs_left == 1 and self.runs:
+            return len(sets) - 1
+        if self._is_refuted(sets[-1]):
+            return len(sets) // 2
+        aim = _SAFE_AIM if self.best is None and self._runs_left <= 2 else 1.0
+        at = bisect.bisect_left(sets[:-1], True, key=lambda wide: self._predicted(wide) <= aim)
+        return at if self.best is None or self._is_worth_a_run(sets[at]) else None
+
+    def _is_refuted(self, largest: frozenset[int]) -> bool:
+        """Whether the prediction is no guide, as when the toolchain has an error of its own in some layer."""
+        if self._predicted(self.best.wide if self.best else largest) > _WORTH_A_TRY:
+            return bool(self.runs)
+        missed = (run.wide for run in self.runs if run.outputs and not run.passes)
+        return any(self._predicted(wide) < 1 / _WORTH_A_TRY for wide in missed)
 
     def _trim(self) -> None:
         """Narrow single layers again. Errors do not add up exactly, so the frontier may have passed over a set."""

@@ -88,6 +88,12 @@ def test_a_layer_whose_error_cancels_anothers_is_narrowed_again():
     assert searched(real, simulate=real).best.wide == SETS[44] - {38}
 
 
+@pytest.mark.parametrize("layer", [50, 71, 93])
+def test_a_layer_with_an_error_of_the_toolchains_own_is_found_by_halving(layer):
+    search = searched(lambda wide: simulated(wide) + (0 if layer in wide else 0.01), most_runs=8)
+    assert layer in search.best.wide and len(search.best.wide) <= layer + 2
+
+
 def test_a_target_out_of_reach_ends_on_every_layer_with_no_set():
     search = searched(lambda wide: simulated(wide) + 2e-3)
     assert search.best is None and search.runs[-1].wide == SETS[-1]
