@@ -6,12 +6,13 @@ from bisect_nn.errors import InputError, NnbisectError, NoFailureError, Toolchai
 from bisect_nn.version import __version__
 
 if TYPE_CHECKING:
-    from bisect_nn.api import accuracy, reduce, replay, run
+    from bisect_nn.api import accuracy, fix, reduce, replay, run
     from bisect_nn.failure import Kind, Signature
     from bisect_nn.failure.accuracy import Accuracy, Fault
     from bisect_nn.failure.offload import CpuNode, Offload
     from bisect_nn.layerwise.result import AccuracyReport, Layer, Widening
     from bisect_nn.reduction.result import Culprit, Interrupted, OtherFailure, Reduction
+    from bisect_nn.shipping.result import Fix, FixStep
     from bisect_nn.toolchain.pinning import Pinned
     from bisect_nn.toolchain.run_once import RunResult
 
@@ -21,6 +22,8 @@ __all__ = [
     "CpuNode",
     "Culprit",
     "Fault",
+    "Fix",
+    "FixStep",
     "InputError",
     "Interrupted",
     "Kind",
@@ -37,6 +40,7 @@ __all__ = [
     "Widening",
     "__version__",
     "accuracy",
+    "fix",
     "reduce",
     "replay",
     "run",

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from typing_extensions import Unpack
 
@@ -22,9 +23,12 @@ from bisect_nn.layerwise.result import AccuracyReport, Layer, Widening
 from bisect_nn.reduction.pipeline import reduce_model
 from bisect_nn.reduction.plan import Plan
 from bisect_nn.reduction.result import Culprit, Interrupted, OtherFailure, Reduction
+from bisect_nn.shipping.pipeline import fix_model
+from bisect_nn.shipping.result import Fix, FixStep
 from bisect_nn.text.progress import Progress, ShownProgress
 from bisect_nn.text.units import parse_duration
 from bisect_nn.toolchain.config import (
+    Config,
     PathLike,
     Predicate,
     ToolchainOptions,
@@ -41,6 +45,8 @@ __all__ = [
     "CpuNode",
     "Culprit",
     "Fault",
+    "Fix",
+    "FixStep",
     "Interrupted",
     "Kind",
     "Layer",
@@ -52,6 +58,7 @@ __all__ = [
     "Signature",
     "Widening",
     "accuracy",
+    "fix",
     "reduce",
     "replay",
     "run",
@@ -89,10 +96,12 @@ def reduce(
     Raises NoFailureError, InputError or ToolchainError.
     """
     config = make_config(backend, toolchain)
-    plan = Plan(
+    plan = _plan(
+        config,
+        budget,
+        jobs,
+        include,
         max_runs=max_runs,
-        budget=None if budget is None else parse_duration(budget),
-        jobs=max(len(config.devices), 1) if jobs is None else jobs,
         keep_weights=keep_weights,
         keep_names=keep_names,
         backtrace=backtrace,
@@ -100,7 +109,6 @@ def reduce(
         workaround=workaround,
         also=[os.fspath(name) for name in one_or_several(also)],
         all=all,
-        include=[Path(config.path(os.fspath(path))) for path in one_or_several(include)],
     )
     spec = _spec(input_shapes, inputs, calibration)
     return reduce_model(model, spec, config, plan, _output(output), _progress(verbosity))
@@ -163,6 +171,59 @@ def accuracy(
     )
 
 
+def fix(
+    model: ModelSource,
+    backend: PathLike | Predicate | None = None,
+    *,
+    allow: str | Sequence[str] = (),
+    apply: PathLike | None = None,
+    output: PathLike | None = None,
+    input_shapes: Shapes = (),
+    inputs: SampleSource | Sequence[SampleSource] = (),
+    calibration: SampleSource | Sequence[SampleSource] = (),
+    max_runs: int | None = None,
+    budget: float | str | None = None,
+    jobs: int | None = None,
+    bundles: bool = True,
+    keep_weights: bool = False,
+    keep_names: bool = False,
+    backtrace: bool = True,
+    explain: bool = True,
+    include: PathLike | Sequence[PathLike] = (),
+    verbosity: int = 0,
+    **toolchain: Unpack[ToolchainOptions],
+) -> Fix:
+    """Change `model` or the backend's options until the whole of it passes, and write that to `output/fixed`.
+
+    With `apply`, the steps in that folder are repeated, and there is no search. A model that still fails is a
+    result too: see `passes`. Raises InputError or ToolchainError.
+    """
+    config = make_config(backend, toolchain)
+    plan = _plan(
+        config,
+        budget,
+        jobs,
+        include,
+        max_runs=max_runs,
+        keep_weights=keep_weights,
+        keep_names=keep_names,
+        backtrace=backtrace,
+        explain=explain,
+    )
+    spec, steps = _spec(input_shapes, inputs, calibration), None if apply is None else Path(apply)
+    return fix_model(
+        model,
+        spec,
+        config,
+        plan,
+        one_or_several(allow),
+        steps,
+        bundles,
+        _output(output),
+        _progress(verbosity),
+    )
+
+
 def replay(
     bundle: PathLike,
     backend: PathLike | Predicate | None = None,
@@ -173,6 +234,21 @@ def replay(
 ) -> RunResult:
     """Run the installed backend on a bundle's model. Only with `trust` is anything in the bundle executed."""
     return replay_bundle(Path(bundle), make_config(backend, toolchain), trust, _progress(verbosity).note)
+
+
+def _plan(
+    config: Config,
+    budget: float | str | None,
+    jobs: int | None,
+    include: PathLike | Sequence[PathLike],
+    **rest: Any,
+) -> Plan:
+    return Plan(
+        budget=None if budget is None else parse_duration(budget),
+        jobs=max(len(config.devices), 1) if jobs is None else jobs,
+        include=[Path(config.path(os.fspath(path))) for path in one_or_several(include)],
+        **rest,
+    )
 
 
 def _output(given: PathLike | None) -> Path:

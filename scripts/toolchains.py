@@ -60,6 +60,7 @@ FIELD: dict[str, tuple[str, list[str]]] = {
     "ort-1.23.2": ("3.11", ["onnxruntime==1.23.2"]),
     "mnn-3.0.0": ("3.11", ["mnn==3.0.0", "onnx==1.17.0", "numpy<2"]),
     "onnxsim": ("3.11", ["onnxsim==0.4.36", "onnx==1.17.0", "onnxruntime==1.20.1", "numpy<2"]),
+    "onnxsim-baseline": ("3.11", ["onnxsim==0.8.1", "onnx==1.24.0", "onnxruntime==1.32.0"]),
     "onnxscript": ("3.11", ["onnxscript==0.6.2", "onnx==1.20.1", "onnx-ir==0.2.0"]),
     "onnxslim": ("3.11", ["onnxslim==0.1.98", "onnx==1.24.0", "onnxruntime==1.32.0"]),
     "tvm": ("3.11", ["apache-tvm==0.27.0.post1", "apache-tvm-ffi==0.1.16", "onnx==1.24.0"]),

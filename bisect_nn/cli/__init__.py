@@ -10,6 +10,7 @@ from typing import NoReturn
 import click
 
 from bisect_nn.cli.accuracy import accuracy
+from bisect_nn.cli.fix import fix
 from bisect_nn.cli.options import INTERRUPTED
 from bisect_nn.cli.reduce import reduce
 from bisect_nn.cli.regress import regress
@@ -19,7 +20,7 @@ from bisect_nn.cli.versions import versions
 from bisect_nn.errors import InputError, NnbisectError, ToolchainError
 from bisect_nn.version import __version__
 
-COMMANDS = [run, accuracy, replay, backends, doctor, regress, versions]
+COMMANDS = [fix, run, accuracy, replay, backends, doctor, regress, versions]
 
 
 def main() -> NoReturn:

@@ -122,6 +122,21 @@ limit_options = _stacked(
     ),
 )
 
+bundle_options = _stacked(
+    click.option("--keep-weights", is_flag=True, help="Leave your weights and input values in the bundle."),
+    click.option("--keep-names", is_flag=True, help="Leave your node and tensor names in the bundle."),
+    click.option(
+        "--include",
+        metavar="FILE",
+        multiple=True,
+        help="Pack this file, such as your --cmd script, as it is.",
+    ),
+    click.option("--no-backtrace", "backtrace", flag_value=False, default=True, help="Do not run gdb."),
+    click.option(
+        "--no-explain", "explain", flag_value=False, default=True, help="Skip the experiments on the trigger."
+    ),
+)
+
 output_options = _stacked(
     click.option("--json", "as_json", is_flag=True, help="Print the result as JSON."),
     click.option("-q", "--quiet", is_flag=True, help="No progress."),

@@ -18,17 +18,9 @@ from bisect_nn.cli.summary import summary
 @click.option(
     "--all", is_flag=True, help="Go on after the first cause: one bundle for each distinct failure."
 )
-@click.option("--keep-weights", is_flag=True, help="Leave your weights and input values in the bundle.")
-@click.option("--keep-names", is_flag=True, help="Leave your node and tensor names in the bundle.")
-@click.option(
-    "--include", metavar="FILE", multiple=True, help="Pack this file, such as your --cmd script, as it is."
-)
+@options.bundle_options
 @click.option(
     "--also", metavar="BACKEND", multiple=True, help="Report how the result does on this backend too."
-)
-@click.option("--no-backtrace", "backtrace", flag_value=False, default=True, help="Do not run gdb.")
-@click.option(
-    "--no-explain", "explain", flag_value=False, default=True, help="Skip the experiments on the trigger."
 )
 @click.option(
     "--no-workaround", "workaround", flag_value=False, default=True, help="Skip the search for one."

@@ -53,6 +53,8 @@ class Candidate:
     known_references: dict[int, Reference] = field(default_factory=dict)
     float_form: "Candidate | None" = None
     """If set, this model is a quantized form of that one, and its outputs are compared with that one's."""
+    exact_form: "Candidate | None" = None
+    """If set, this model approximates that one, and its outputs are compared with that one's."""
 
     def __post_init__(self) -> None:
         self.workspace.weights.keep_for(self)
@@ -74,6 +76,7 @@ class Candidate:
         total = hashlib.sha256(self.skeleton)
         total.update(self.renaming.cache_key().encode(errors="replace"))
         total.update(self.float_form.digest.encode() if self.float_form else b"")
+        total.update(self.exact_form.digest.encode() if self.exact_form else b"")
         for sample in self.samples:
             total.update(repr([(key, value.digest) for key, value in flatten(sample)]).encode())
         return total.hexdigest()

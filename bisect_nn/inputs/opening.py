@@ -18,6 +18,7 @@ from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.edit.editing import frozen
 from bisect_nn.graph.io.load import load_model
 from bisect_nn.graph.ir import walk
+from bisect_nn.graph.ir.operands import SIZE_FOLLOWS_DATA
 from bisect_nn.graph.ir.types import kind_of, shape_text, static_shape
 from bisect_nn.graph.ir.values import Sample, Value, shapes_of
 from bisect_nn.graph.reference.errors import EvaluationError, WorkerLostError
@@ -33,8 +34,6 @@ from bisect_nn.text.progress import Notify, ignore
 SampleSource = str | os.PathLike[str] | Mapping[str, Any]
 """A file or folder of samples, or one sample as arrays by name."""
 ModelSource = str | os.PathLike[str] | ModelProto
-
-_SIZE_FOLLOWS_DATA = ("NonZero", "NonMaxSuppression", "Unique", "Compress")
 
 
 @dataclass(frozen=True)
@@ -88,9 +87,7 @@ class Opened:
     @cached_property
     def is_dynamic(self) -> bool:
         """Whether the file leaves a size open: of an input, or of a tensor whose size follows the data."""
-        return bool(self._dynamic) or any(
-            node.op_type in _SIZE_FOLLOWS_DATA for node in self.bare.index.nodes
-        )
+        return bool(self._dynamic) or any(node.op_type in SIZE_FOLLOWS_DATA for node in self.bare.index.nodes)
 
     def candidates(self, static_shapes: bool, offload: bool = False) -> Iterator[tuple[int, Candidate]]:
         """The forms in which to try the model, each with the number of its sample.
@@ -113,6 +110,10 @@ class Opened:
         """Like `candidates`, but with only the first form for each sample, unless `offload` is asked for."""
         for _, forms in itertools.groupby(self.candidates(static_shapes, offload), key=lambda form: form[0]):
             yield from itertools.islice(forms, None if offload else 1)
+
+    def each_as_given(self) -> list[Candidate]:
+        """The file as it is, with each sample."""
+        return [self._completed(given) for given in self._given]
 
     def has_pinned(self, form: Candidate) -> bool:
         """Whether this form has sizes written into it that the file leaves open."""

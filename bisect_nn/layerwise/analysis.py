@@ -50,11 +50,11 @@ class Analysis:
         self.profile: list[tuple[str, str, float]] = []
         """Each layer's name, op type and the outputs' noise when only it is rounded, in the graph's order."""
 
-    def run(self) -> None:
+    def run(self, confirm_ranking: bool = True) -> None:
         try:
             if self._subject.outputs:
                 self._measure_other_samples()
-                self._study()
+                self._study(confirm_ranking)
         except BudgetSpent:
             self._progress.note(
                 "the budget ran out before the analysis had ended. The same command goes on from here"
@@ -76,7 +76,7 @@ class Analysis:
                 self._subject, self._expectation = measured, expectation
                 self.report = verdict_on(measured, expectation)
 
-    def _study(self) -> None:
+    def _study(self, confirm_ranking: bool) -> None:
         form, note = self._subject.form, self._progress.note
         self._held_out = [other for other in self._held_out if other is not form]
         self._searched = [form, *(other for other in self._searched if other is not form)]
@@ -100,7 +100,7 @@ class Analysis:
                 note(
                     f"no set of layers is searched for, as {self._toolchain.name} has no way to widen one here"
                 )
-        if study.widen:
+        if study.widen and confirm_ranking:
             self._confirm(study, [at for at, _, _ in rows[:_CONFIRMED_LAYERS]])
 
     def _widened(self, study: Study, wide: Collection[int], form: Form) -> Measured | None:

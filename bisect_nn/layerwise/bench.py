@@ -20,6 +20,9 @@ from bisect_nn.toolchain.kinds.output_checks import expectation_for
 from bisect_nn.toolchain.kinds.rounded_outputs import rounded_outputs
 from bisect_nn.toolchain.setup_checks import require_verdict
 
+USUAL_RUNS = 10
+"""How many toolchain runs an analysis plans with, unless --max-runs allows more."""
+
 
 @dataclass(frozen=True)
 class Form:

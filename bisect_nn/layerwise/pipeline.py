@@ -11,7 +11,7 @@ from bisect_nn.graph.reference.workspace import Workspace
 from bisect_nn.inputs import InputSpec, open_model
 from bisect_nn.inputs.opening import ModelSource
 from bisect_nn.layerwise.analysis import Analysis
-from bisect_nn.layerwise.bench import Bench
+from bisect_nn.layerwise.bench import USUAL_RUNS, Bench
 from bisect_nn.layerwise.files import WIDENED
 from bisect_nn.layerwise.page import PAGE, page_text
 from bisect_nn.layerwise.result import AccuracyReport
@@ -22,9 +22,6 @@ from bisect_nn.text.progress import Progress
 from bisect_nn.toolchain.config import Config
 from bisect_nn.toolchain.runner import Runner
 from bisect_nn.toolchain.setup_checks import require_sdk
-
-USUAL_RUNS = 10
-"""How many toolchain runs an analysis plans with, unless --max-runs allows more."""
 
 
 def analyse_accuracy(

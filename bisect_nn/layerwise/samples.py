@@ -14,7 +14,7 @@ from bisect_nn.precision.formats import INT8
 from bisect_nn.text.progress import Notify
 from bisect_nn.toolchain.kinds import Toolchain
 
-_MOST_SEARCHED, _MOST_HELD_OUT = 3, 2
+MOST_SEARCHED, _MOST_HELD_OUT = 3, 2
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ def choose_samples(
         notify("the inputs are made up, and accuracy depends on real ones. Give those with --inputs")
     count = max(len(inputs), 1)
     rest = count - min(_MOST_HELD_OUT, max(count // 3, 1), count - 1)
-    numbers = [*range(min(rest, _MOST_SEARCHED)), *range(rest, count)]
+    numbers = [*range(min(rest, MOST_SEARCHED)), *range(rest, count)]
     if len(numbers) < count:
         notify(f"of {count} samples, numbers {', '.join(str(at + 1) for at in numbers)} are used")
     if toolchain.precision == INT8 and not calibration and len(set(map(shapes_of, inputs))) == 1 < count:

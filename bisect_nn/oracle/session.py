@@ -71,10 +71,10 @@ class Session:
             yield session
 
     @contextlib.contextmanager
-    def with_config(self, config: Config) -> Iterator["Session"]:
+    def with_config(self, config: Config, jobs: int = 1) -> Iterator["Session"]:
         """A session on another toolchain or with other options, which shares this one's cache and budget."""
         with (
-            Runner.open(config, notify=self.progress.note) as runner,
+            Runner.open(config, jobs, self.progress.note) as runner,
             contextlib.closing(Session(runner, self._cache, self.budget, self.progress)) as session,
         ):
             session._distrusts = self._distrusts
@@ -95,17 +95,28 @@ class Session:
             trial.cancel.set()
         self._threads.shutdown(cancel_futures=True)
 
-    def run_afresh(self, candidate: Candidate, classifier: Classifier) -> Outcome:
-        """Run with the full timeout whatever the cache holds, and store nothing. Raises BudgetSpent."""
-        key, timeout = ("", candidate.digest, ""), self.runner.config.full_timeout
+    def run_afresh(
+        self, candidate: Candidate, classifier: Classifier, timeout: float | None = None
+    ) -> Outcome:
+        """Run whatever the cache holds, by default with the full timeout, and store nothing. Raises BudgetSpent."""
+        key, timeout = ("", candidate.digest, ""), timeout or self.runner.config.full_timeout
         return self._submit(key, candidate, classifier, timeout, False, lambda _: None).outcome()
 
-    def run_unless_stored(self, scope: str, candidate: Candidate, label: str) -> Outcome:
-        """A run that looks for no failure, with the full timeout. Raises BudgetSpent."""
-        key, classifier = (scope, candidate.digest, label), self.runner.classifier(candidate)
+    def run_unless_stored(
+        self,
+        scope: str,
+        candidate: Candidate,
+        label: str,
+        classifier: Classifier | None = None,
+        timeout: float | None = None,
+    ) -> Outcome:
+        """A run that looks for no failure in particular. Raises BudgetSpent."""
+        key, classifier = (scope, candidate.digest, label), classifier or self.runner.classifier(candidate)
         if (seen := self._cache.get(*key)) is not None:
-            return classifier.classify(seen)
-        outcome = self.run_afresh(candidate, classifier)
+            stored = classifier.classify(seen)
+            if not self._distrusts or stored.status is Status.FAIL or self._cache.is_from_this_start(*key):
+                return stored
+        outcome = self.run_afresh(candidate, classifier, timeout)
         if outcome.status in (Status.PASS, Status.FAIL) and outcome.kind is not Kind.HANG:
             self._cache.put(*key, outcome.observation)
         return outcome
@@ -175,8 +186,8 @@ class Session:
     def mark_finished(self, target: Target) -> None:
         self._cache.mark_finished(target.scope)
 
-    def forget_runs(self, target: Target) -> None:
-        self._cache.forget(target.scope)
+    def forget_runs(self, scope: str) -> None:
+        self._cache.forget(scope)
 
     def _submit(
         self,

@@ -4,6 +4,7 @@ import contextlib
 import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from onnx import ModelProto
@@ -23,6 +24,7 @@ from bisect_nn.oracle.shrinker import Shrinker
 from bisect_nn.oracle.spot_checks import StaleCache
 from bisect_nn.oracle.target import Failing, Target
 from bisect_nn.reduction.first_failure import find_target
+from bisect_nn.reduction.locate import locate
 from bisect_nn.reduction.multiple_failures import reduce_other_causes
 from bisect_nn.reduction.plan import LEAST_RUNS, Plan
 from bisect_nn.reduction.result import Interrupted, OtherFailure, Reduction
@@ -34,6 +36,8 @@ from bisect_nn.toolchain.pinning import FormRuns, Pinned
 from bisect_nn.toolchain.privacy import redactor_for
 from bisect_nn.toolchain.runner import Runner
 from bisect_nn.toolchain.setup_checks import require_sdk
+
+_PROBES_FOR_A_LATER_FAILURE = 8
 
 
 def reduce_model(
@@ -92,7 +96,8 @@ def _reduce_target(
     # Its runs are full-size, so it comes when all else is written.
     try:
         with oracle.session.distrusting_earlier_starts():
-            return replace(result, workaround=find_workaround(oracle, repro, opened.bare, folder))
+            as_given, briefly = opened.as_given(repro.original), partial(locate, _PROBES_FOR_A_LATER_FAILURE)
+            return replace(result, workaround=find_workaround(oracle, repro, as_given, folder, briefly))
     except KeyboardInterrupt:
         raise Interrupted(result.bundle, result.nodes_after, result) from None
 

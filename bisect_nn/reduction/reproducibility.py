@@ -62,7 +62,7 @@ def last_check(oracle: Oracle, repro: Repro) -> Repro:
             "the result passed its last check, so the failure is flaky, and the budget left no run to try "
             "again. The same command goes on from here."
         )
-    oracle.session.forget_runs(oracle.target)
+    oracle.session.forget_runs(oracle.target.scope)
     raise ToolchainError(
         f"the reduced model failed during the search, but not in {counted(runs, 'last check')}, so no bundle "
         "was written. The toolchain has changed, or fails only rarely. The same command now starts afresh."

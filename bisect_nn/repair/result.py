@@ -13,10 +13,10 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Workaround:
-    """A remedy with which the whole model passed."""
+    """The steps with which the whole model passed."""
 
     kind: str
-    """`declared shape`, `output`, `deny list`, `option`, `no-op` or `rewrite`."""
+    """The kind of its first step, such as `deny list`, `option`, `no-op` or `rewrite`."""
     change: str
     cost: str
     checked: str

@@ -37,6 +37,13 @@ def measuring_scope(toolchain: Toolchain, first: Observation) -> str:
     return _hashed(repr(("accuracy", toolchain.fingerprint(), settings, first.version, first.accuracy)))
 
 
+def fixing_scope(toolchain: Toolchain, first: Outcome) -> str:
+    """What the runs of `fix` depend on. The first run's result shows a change that no file does."""
+    settings = _settings(toolchain.config, backend=None, device_wait=0, timeout=None, base="")
+    result = first.signature.loose() if first.signature else ""
+    return _hashed(repr(("fix", toolchain.fingerprint(), settings, first.observation.version, result)))
+
+
 def variant_key(toolchain: Toolchain) -> str:
     """What tells a run with other options, or on another backend, from the main runs of the same scope."""
     config = toolchain.config

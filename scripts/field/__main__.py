@@ -5,14 +5,14 @@ import shlex
 import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import click
 import onnx
 
 from bisect_nn.toolchain.environments import cache_root
-from scripts.field import measurement, tables
+from scripts.field import measurement, shipping, tables
 from scripts.field.case import Case
 from scripts.field.cases import CASES
 from scripts.field.judge import judge
@@ -27,6 +27,7 @@ class Selection:
     names: Sequence[str]
     jobs: int
     max_runs: int
+    resume: bool
 
     def each(self, work: Callable[[Case, Path], str | None]) -> None:
         """One case that breaks does not stop the others."""
@@ -82,7 +83,9 @@ def main(
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     chosen = list(dict.fromkeys(names or CASES))
-    context.obj = selection = Selection((folder or cache_root() / "field").absolute(), chosen, jobs, max_runs)
+    context.obj = selection = Selection(
+        (folder or cache_root() / "field").absolute(), chosen, jobs, max_runs, resume
+    )
     if context.invoked_subcommand:
         return
 
@@ -103,6 +106,23 @@ def main(
 def table(selection: Selection) -> None:
     """Print the stored results."""
     selection.print_stored()
+
+
+@main.command()
+@click.pass_obj
+def ship(selection: Selection) -> None:
+    """Get each whole model through with `nnbisect fix`, beside onnxsim alone."""
+
+    def work(case: Case, folder: Path) -> str | None:
+        if selection.resume and shipping.load(folder):
+            return None
+        return str(shipping.ship(case, folder, selection.max_runs))
+
+    own = replace(selection, folder=selection.folder / "shipped")
+    own.each(work)
+    click.echo(
+        shipping.report({name: found for name in own.names if (found := shipping.load(own.folder / name))})
+    )
 
 
 @main.command()

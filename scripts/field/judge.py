@@ -148,6 +148,19 @@ def _compare(
     return verdict, ""
 
 
+def computes_the_same(original: onnx.ModelProto, changed: onnx.ModelProto, sample: Sample) -> bool:
+    """On onnxruntime with optimisations off, and with the same seed for any noise."""
+    results = []
+    for model in (original, changed):
+        onnxruntime.set_seed(0)
+        results.append(_reference(model, sample))
+    want, got = results
+    return want.keys() == got.keys() and all(
+        want[name].shape == got[name].shape and not _wrong(want[name], got[name], _TOLERANCE).any()
+        for name in want
+    )
+
+
 def _wrong(want: Any, got: Any, share: float) -> Any:
     largest = np.abs(want[np.isfinite(want)]).max(initial=0)
     return ~np.isclose(got, want, rtol=0, atol=1e-5 + share * largest, equal_nan=True)

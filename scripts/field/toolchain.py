@@ -15,6 +15,8 @@ class Toolchain:
     """Its name in scripts.toolchains."""
     template: str
     """A script in runners/ or a program of the environment, and its arguments with nnbisect's placeholders."""
+    options: tuple[tuple[str, str], ...] = ()
+    """Backend options, which the script reads from its environment."""
 
     @property
     def release(self) -> str:
@@ -33,6 +35,7 @@ class Toolchain:
             "PATH": f"{python_for(self.environment).parent}{os.pathsep}{os.environ['PATH']}",
             "ORT_DISABLE_TELEMETRY": "1",
             "RUST_BACKTRACE": "1",
+            **dict(self.options),
         }
         if self.environment == "nncase":
             variables["DOTNET_ROOT"] = str(dotnet_root())

@@ -45,7 +45,7 @@ def cut(
     edges = [name for name in read if name in index.producer and name not in written]
     fixed = [name for name in edges if (fold or name in candidate.index.constants) and _folds(source, name)]
     fed = [name for name in edges if name not in fixed]
-    if any(_bloats(source, name) for name in edges if name in index.folded):
+    if any(bloats(source, name) for name in edges if name in index.folded):
         return None
 
     proto = shell_of(source.proto)
@@ -101,7 +101,8 @@ def _folds(source: Candidate, name: str) -> bool:
     return len({value.digest for value in values if isinstance(value, Value)}) == 1
 
 
-def _bloats(source: Candidate, name: str) -> bool:
+def bloats(source: Candidate, name: str) -> bool:
+    """Whether this tensor is far larger than the constants that it is computed from."""
     index, describe = source.index, source.reference.describe
     if not isinstance(value := describe(name), Value) or value.nbytes <= MAX_FOLDED_BYTES:
         return False

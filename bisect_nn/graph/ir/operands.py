@@ -21,6 +21,7 @@ STRUCTURAL: dict[str, tuple[int, ...]] = {
     "STFT": (1, 3),
     "Dropout": (2,),
 }
+SIZE_FOLLOWS_DATA = frozenset({"NonZero", "NonMaxSuppression", "Unique", "Compress"})
 # These ops compute shapes from shapes, so the search for structural tensors follows their inputs.
 _ARITHMETIC = frozenset(
     "Add Sub Mul Div Mod Neg Min Max Floor Ceil Cast Concat Gather Slice Squeeze Unsqueeze Reshape Transpose "

@@ -1,48 +1,43 @@
 """Put a no-op between two nodes of the pattern, which breaks a fusion or splits the graph."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Mapping
 
+from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.ir.index import label
-from bisect_nn.graph.pattern import Place
 from bisect_nn.repair.patch import NO_OPS, Patch
 from bisect_nn.repair.remedy import Case, Remedy
-
-Edge = tuple[int, int, int]
-"""The node that makes a tensor, the one that reads it, and as which input."""
+from bisect_nn.repair.selection import positions_of
+from bisect_nn.repair.step import Edited, Step
 
 _SINGLES = 3
 
 
 def insert_no_ops(case: Case) -> Iterator[Remedy]:
-    index = case.small.index
-    edges = [
-        (index.producer[name], at, slot)
-        for at in reversed(index.units)
-        for slot, name in enumerate(index.nodes[at].input)
-        if name in index.producer and name not in index.constants
-    ]
-    choices = [
-        (f"between {index.nodes[edge[0]].op_type} and {index.nodes[edge[1]].op_type}", (edge,))
-        for edge in edges[:_SINGLES]
-    ]
-    everywhere = [("on every edge of the pattern", tuple(edges))] if len(edges) > 1 else []
-    for op in NO_OPS:
+    if not case.pattern:
+        return
+    index = case.pattern.small.index
+    edges = [(index.nodes[maker].op_type, at) for at in reversed(index.units) for maker in index.parents(at)]
+    edges = list(dict.fromkeys(edges))
+    choices = [(f"between {op} and {index.nodes[at].op_type}", [(op, at)]) for op, at in edges[:_SINGLES]]
+    everywhere = [("on every edge of the pattern", edges)] if len(edges) > 1 else []
+    for no_op in NO_OPS:
         for where, chosen in (*choices, *everywhere):
-            yield Remedy("no-op", f"put a no-op {op} {where}", partial(_insert, chosen, op), group=chosen)
+            step = Step("no-op", f"put a no-op {no_op} {where}", [no_op, *sorted({op for op, _ in chosen})])
+            yield Remedy([step], [at for _, at in chosen], group=where)
 
 
-def _insert(edges: Sequence[Edge], op: str, patch: Patch, place: Place) -> None:
-    for maker, reader, slot in edges:
-        if maker not in place or reader not in place or place[maker] == place[reader]:
-            continue
-        at = place[reader]
-        was, node = patch.index.nodes[at], patch.node(at)
-        made = [number for number, name in enumerate(was.input) if name in patch.index.writes[place[maker]]]
-        # Where the search bypassed nodes, the two are not neighbours in the original.
-        number = slot if slot in made or not made else made[0]
-        name = was.input[number] if number < len(was.input) else ""
-        if name and node.input[number] == name and (value := patch.value(name)):
-            node.input[number] = patch.twin(name)
-            patch.insert_before(at, patch.no_op(op, name, node.input[number], value))
-            patch.touched.append(label(was))
+def insert(model: Candidate, step: Step, _options: Mapping[str, str]) -> Edited | None:
+    """`how` is the no-op, and then the op types whose results it takes."""
+    (no_op, *makers), patch, index = step.how, Patch(model), model.index
+    for at in positions_of(model, step.nodes):
+        node = patch.node(at)
+        data = [slot for slot, name in enumerate(node.input) if name and name not in index.constants]
+        made = [s for s in data if node.input[s] in index.producer]
+        wanted = [slot for slot in made if index.nodes[index.producer[node.input[slot]]].op_type in makers]
+        # Where the search bypassed nodes, the two are not neighbours in the whole model.
+        for slot in wanted or made[:1]:
+            if value := patch.value(name := node.input[slot]):
+                node.input[slot] = patch.twin(name)
+                patch.insert_before(at, patch.no_op(no_op, name, node.input[slot], value))
+                patch.touched.append(label(node))
+    return patch.finish()

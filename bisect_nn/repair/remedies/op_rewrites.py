@@ -1,31 +1,48 @@
-"""Rewrite an op of the pattern in terms of simpler ones."""
+"""Rewrite an op of the pattern by one of the rules."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
 
-from bisect_nn.graph.ir import walk
-from bisect_nn.graph.pattern import Place
+from bisect_nn.graph.candidate import Candidate
+from bisect_nn.repair import rewrites
 from bisect_nn.repair.patch import Patch
-from bisect_nn.repair.remedy import Case, Remedy
-from bisect_nn.repair.rewrites.builder import RewriteBuilder
-from bisect_nn.repair.rewrites.rules import RULES
+from bisect_nn.repair.remedy import PRECISION, Case, Remedy
+from bisect_nn.repair.rewrites.builder import Rule
+from bisect_nn.repair.selection import positions_of
+from bisect_nn.repair.step import Edited, Step
 
 
-def rewrites(case: Case) -> Iterator[Remedy]:
-    index = case.small.index
-    for op in dict.fromkeys(index.nodes[at].op_type for at in index.units):
-        if op in RULES:
-            positions = [at for at in index.units if index.nodes[at].op_type == op]
-            yield Remedy("rewrite", f"write {op} in simpler ops", partial(_rewrite, op, positions))
+def in_other_ops(case: Case) -> Iterator[Remedy]:
+    return _remedies(
+        case, [rule for rule in rewrites.IN_OTHER_OPS if not (rule.approximates or rule.narrows)]
+    )
 
 
-def _rewrite(op: str, positions: Sequence[int], patch: Patch, place: Place) -> None:
-    for at in (place[position] for position in positions if position in place):
-        node = patch.index.nodes[at]
-        if node.op_type != op or not walk.is_standard(node) or patch.index.writes[at] != (node.output[0],):
-            continue
-        if not patch.is_replaced(at) and (x := patch.value(node.input[0])) and x.dtype.kind == "f":
-            builder = RewriteBuilder(patch, node, x)
-            RULES[op](builder, node.input[0])
-            builder.nodes[-1].output[0] = node.output[0]
-            patch.replace(at, builder.nodes)
+def around_the_op(case: Case) -> Iterator[Remedy]:
+    return _remedies(case, [rule for rule in rewrites.AROUND_THE_OP if not rule.approximates])
+
+
+def at_a_price(case: Case) -> Iterator[Remedy]:
+    """The rules that narrow what the model accepts, and if that is allowed, those that change its numbers."""
+    narrowing = [rule for rule in rewrites.IN_OTHER_OPS if rule.narrows and not rule.approximates]
+    inexact = [rule for rule in rewrites.RULES.values() if rule.approximates and PRECISION in case.allow]
+    return _remedies(case, [*narrowing, *inexact])
+
+
+def _remedies(case: Case, rules: Sequence[Rule]) -> Iterator[Remedy]:
+    if not case.pattern:
+        return
+    index = case.pattern.small.index
+    ops = dict.fromkeys(index.nodes[at].op_type for at in reversed(index.units))
+    for op in sorted(ops, key=lambda op: op not in case.outcome.evidence):
+        positions = [at for at in index.units if index.nodes[at].op_type == op]
+        for rule in (rule for rule in rules if op in (rule.ops or [op])):
+            yield Remedy([Step("rewrite", f"write {op} {rule.text}", [rule.name], cost=rule.cost)], positions)
+
+
+def rewrite(model: Candidate, step: Step, _options: Mapping[str, str]) -> Edited | None:
+    if (rule := rewrites.RULES.get(step.how[0])) is None:
+        return None
+    patch = Patch(model)
+    for at in positions_of(model, step.nodes):
+        rule.apply(patch, at)
+    return patch.finish(rule.narrows, rule.approximates)

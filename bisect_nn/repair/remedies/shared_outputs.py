@@ -1,51 +1,58 @@
 """Isolate, or else drop, an output that is also read inside the model."""
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterator, Mapping
 
+from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.edit.editing import retain
 from bisect_nn.graph.ir import walk
-from bisect_nn.graph.pattern import Place
+from bisect_nn.graph.ir.index import Index
 from bisect_nn.repair.patch import NO_OPS, Patch
-from bisect_nn.repair.remedy import Case, Remedy
+from bisect_nn.repair.remedy import FEWER_OUTPUTS, Case, Remedy
+from bisect_nn.repair.selection import positions_of
+from bisect_nn.repair.step import Edited, Step
+
+_DROP = "drop"
 
 
 def shared_outputs(case: Case) -> Iterator[Remedy]:
-    index = case.small.index
-    makers = [
-        at for at in index.units if any(n in index.outputs and n in index.consumers for n in index.writes[at])
-    ]
-    if not makers:
+    index = case.pattern.small.index if case.pattern else None
+    if not index or not (makers := [at for at in index.units if _shared(index, at)]):
         return
     for op in ("Identity", *(op for op in NO_OPS if op != "Identity")):
         text = f"put a no-op {op} before the output that is also read inside"
-        yield Remedy("output", text, partial(_isolate, makers, op), group="isolate")
-    text = "drop the output that is also read inside"
-    yield Remedy("output", text, partial(_drop, makers), cost="the model no longer returns that output")
+        yield Remedy([Step("output", text, [op])], makers, group="isolate")
+    if FEWER_OUTPUTS in case.allow:
+        text, cost = "drop the output that is also read inside", "the model no longer returns that output"
+        yield Remedy([Step("output", text, [_DROP], cost=cost)], makers)
 
 
-def _shared(makers: list[int], patch: Patch, place: Place) -> Iterator[tuple[int, str]]:
-    index = patch.index
-    for at in (place[maker] for maker in makers if maker in place):
-        for name in index.writes[at]:
-            if name in index.outputs and name in index.consumers and name not in patch.touched:
-                yield at, name
+def _shared(index: Index, at: int) -> list[str]:
+    return [name for name in index.writes[at] if name in index.outputs and name in index.consumers]
 
 
-def _isolate(makers: list[int], op: str, patch: Patch, place: Place) -> None:
-    for at, name in _shared(makers, patch, place):
-        if value := patch.value(name):
-            inner = patch.twin(name)
-            for node in patch.edit.graph.node:
-                walk.rename_in_node(node, {name: inner})
-            patch.insert_after(at, patch.no_op(op, inner, name, value))
-            patch.touched.append(name)
+def change_outputs(model: Candidate, step: Step, _options: Mapping[str, str]) -> Edited | None:
+    [how], patch = step.how, Patch(model)
+    for at in positions_of(model, step.nodes):
+        for name in _shared(model.index, at):
+            if how == _DROP:
+                _drop(patch, name)
+            else:
+                _isolate(patch, at, name, how)
+    return patch.finish()
 
 
-def _drop(makers: list[int], patch: Patch, place: Place) -> None:
-    graph = patch.edit.graph
-    for _, name in _shared(makers, patch, place):
-        if all(value.name != name for value in graph.value_info):
-            graph.value_info.append(patch.index.outputs[name])
+def _isolate(patch: Patch, at: int, name: str, op: str) -> None:
+    if value := patch.value(name):
+        inner = patch.twin(name)
+        for node in patch.edit.graph.node:
+            walk.rename_in_node(node, {name: inner})
+        patch.insert_after(at, patch.no_op(op, inner, name, value))
         patch.touched.append(name)
-    retain(graph.output, lambda value: value.name not in patch.touched)
+
+
+def _drop(patch: Patch, name: str) -> None:
+    graph = patch.edit.graph
+    if all(value.name != name for value in graph.value_info):
+        graph.value_info.append(patch.index.outputs[name])
+    retain(graph.output, lambda value: value.name != name)
+    patch.touched.append(name)

@@ -39,7 +39,7 @@ def comparison_events(
     candidate: Candidate, folder: Path, events: Sequence[Event], config: Config, precision: str
 ) -> list[Event]:
     """`events` are the driver's, which name the outputs that the converter removed and the quantized model."""
-    model = candidate.float_form or candidate
+    model = candidate.float_form or candidate.exact_form or candidate
     dropped = {name for event in events if isinstance(event, OutputsDropped) for name in event.names}
     expected = {
         name: value.array() for name, value in model.expected_outputs().items() if name not in dropped
