@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 
 from bisect_nn.reduction import pipeline
-from bisect_nn.repair.engine import TRIES
+from bisect_nn.repair.workaround import TRIES
 from tests.support.candidates import parsed
 from tests.support.reducing import chain, nodes, ops
 from tests.support.toys import quick, toy

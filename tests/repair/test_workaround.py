@@ -1,5 +1,6 @@
 """What is offered holds for the whole model, and what does not is listed."""
 
+import dataclasses
 import os
 import signal
 import subprocess
@@ -14,8 +15,8 @@ from onnx.reference import ReferenceEvaluator
 
 import bisect_nn
 from bisect_nn.cli.summary import summary
-from bisect_nn.repair.engine import FULL_TRIES
-from bisect_nn.repair.rewrites import rules
+from bisect_nn.repair import rewrites
+from bisect_nn.repair.workaround import FULL_TRIES
 from scripts.samples.builder import Builder
 from scripts.toolchains import python_for
 from tests.support.reducing import chain, nodes, ops
@@ -70,7 +71,10 @@ def test_an_op_is_rewritten_at_every_occurrence(tmp_path):
 
 
 def test_a_rewrite_that_changes_the_outputs_is_not_offered(tmp_path, monkeypatch):
-    monkeypatch.setitem(rules.RULES, "HardSigmoid", lambda op, x: op("Sigmoid", x))
+    for name, rule in rewrites.RULES.items():
+        monkeypatch.setitem(
+            rewrites.RULES, name, dataclasses.replace(rule, build=lambda op, x: op("Sigmoid", x))
+        )
     result = search(network("HardSigmoid"), chain("HardSigmoid"), tmp_path).workaround
     assert result.found is None and "changes the reference outputs" in result.tried[0].result
 

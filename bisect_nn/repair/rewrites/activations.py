@@ -45,7 +45,7 @@ def clip_as_max_min(op: Rewrite, x: str) -> str:
         if op.operand(slot):
             x = op(limit, x, op.operand(slot))
         elif op.setting(name) is not None:
-            x = op(limit, x, op.setting(name))
+            x = op(limit, x, float(op.setting(name)))
     return x
 
 

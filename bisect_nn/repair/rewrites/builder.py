@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from onnx import NodeProto, helper
@@ -17,6 +17,7 @@ Operand = str | float
 Result = str | Sequence[str]
 Build = Callable[["Rewrite", str], Result]
 """Gets the node's first input, and returns what stands for its outputs. Raises Unfit."""
+Function = TypeVar("Function", bound=Build)
 
 
 class Unfit(Exception):
@@ -49,10 +50,10 @@ class Rule:
 
 
 class Rules(list[Rule]):
-    def add(self, ops: str, text: str, kinds: str = "f", **more: Any) -> Callable[[Build], Build]:
+    def add(self, ops: str, text: str, kinds: str = "f", **more: Any) -> Callable[[Function], Function]:
         """A decorator. The function's name is the rule's."""
 
-        def register(build: Build) -> Build:
+        def register(build: Function) -> Function:
             self.append(Rule(build.__name__, ops.split(), text, build, kinds, **more))
             return build
 

@@ -47,7 +47,8 @@ def _attributes(op: Rewrite, schema: defs.OpSchema, node: NodeProto) -> dict[str
 @RULES.add("", "as the function body in its ONNX schema", ANY)
 def function_body(op: Rewrite, _x: str) -> list[str]:
     schema = schema_of(op.patch.model.proto, op.node)
-    if schema is None:
+    # The body of Softplus overflows where the op does not.
+    if schema is None or op.node.op_type == "Softplus":
         raise Unfit
     body = _body(op, schema)
     require(body.node and not any(any(walk.bodies(node)) for node in body.node))

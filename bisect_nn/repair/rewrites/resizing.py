@@ -41,9 +41,14 @@ def _matrix(op: Rewrite, x: str, axis: int) -> Array:
         scales = np.array([1, 1, 1, given[axis]], np.float32)
     feeds = {"x": np.eye(old, dtype=np.float32)[:, None, None], "roi": scales[:0], "scales": scales}
     feeds |= {"sizes": sizes} if op.operand(3) else {}
+    # From opset 13 on, what is not used must be left out.
+    feeds = {name: array for name, array in feeds.items() if array.size or op.opset < 13}
+    operands = [
+        name if name in feeds else "" for name in ("x", "roi", "scales", "sizes")[: 3 + bool(op.operand(3))]
+    ]
     types = {name: helper.np_dtype_to_tensor_dtype(array.dtype) for name, array in feeds.items()}
     graph = helper.make_graph(
-        [helper.make_node("Resize", list(feeds), ["y"], **settings)],
+        [helper.make_node("Resize", operands, ["y"], **settings)],
         "resize",
         [helper.make_tensor_value_info(name, types[name], array.shape) for name, array in feeds.items()],
         [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)],
