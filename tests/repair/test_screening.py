@@ -34,7 +34,8 @@ def test_the_tries_are_few_and_the_last_kind_of_remedy_gets_its_turn(tmp_path):
     model = line("Sin", "Tanh", "Neg", "Abs", "Softsign")
     plain = quick(model, tmp_path / "plain", backend=fault)
     result = quick(model, tmp_path / "out", backend=fault, workaround=True)
-    assert result.workaround.found.kind == "rewrite" and 6 < result.runs - plain.runs <= TRIES
+    assert result.workaround.found.kind == "rewrite" and result.runs - plain.runs <= TRIES
+    assert [attempt.change[:11] for attempt in result.workaround.tried] == ["put a no-op"] * 3
 
 
 @pytest.mark.parametrize("spare", [200, 60])

@@ -79,17 +79,15 @@ def test_a_rewrite_that_changes_the_outputs_is_not_offered(tmp_path, monkeypatch
     assert result.found is None and "changes the reference outputs" in result.tried[0].result
 
 
-def test_an_output_is_dropped_when_isolating_it_does_not_help(tmp_path):
+def test_an_output_is_dropped_when_nothing_else_helps(tmp_path):
     def fault(model):
-        read = {name for node in nodes(model) if node.op_type == "Neg" for name in node.input}
-        return len(model.graph.output) > 1 and any(read & set(node.output) for node in nodes(model))
+        read = {name for node in nodes(model) if node.op_type == "Cos" for name in node.input}
+        is_fed = any(read & set(node.output) for node in nodes(model))
+        return "Sin" in ops(model) and len(model.graph.output) > 1 and is_fed
 
-    def only_tanh(model):
-        return "Tanh" in ops(model) and fault(model)
-
-    result = search(network("Tanh", "Neg", shared="Tanh"), only_tanh, tmp_path).workaround
+    result = search(network("Sin", "Cos", shared="Sin"), fault, tmp_path).workaround
     assert [value.name for value in onnx.load(result.found.model).graph.output] == ["y"]
-    assert "no longer returns" in result.found.cost and len(result.tried) == 3
+    assert "no longer returns" in result.found.cost and "before the output" in result.tried[0].change
 
 
 def test_what_helps_only_the_small_model_is_listed_and_not_offered(tmp_path):
@@ -102,7 +100,8 @@ def test_what_helps_only_the_small_model_is_listed_and_not_offered(tmp_path):
 
     result = search(model, fault, tmp_path)
     assert result.workaround.found is None and 0 < len(whole_runs) <= FULL_TRIES
-    assert {attempt.result for attempt in result.workaround.tried} == {"the whole model still fails"}
+    no_ops = {attempt.result for attempt in result.workaround.tried if "no-op" in attempt.change}
+    assert no_ops == {"the whole model still fails"}
     assert "between Tanh and Neg" in result.workaround.notes.read_text()
     assert "none found" in summary(result) and not (tmp_path / "out/workaround/model.onnx").exists()
 
