@@ -30,9 +30,6 @@ from bisect_nn.search import minimise, one_by_one
 Locate = Callable[[Oracle], Candidate]
 """Cuts the target's model down to a few nodes with the same failure."""
 
-# No strategy may use up the tries of those after it.
-_TRIES_OF_A_LATER_STRATEGY = 2
-
 
 @dataclass
 class State:
@@ -91,7 +88,7 @@ class Engine:
         if self.furthest is None or state.overcome > self.furthest.overcome:
             self.furthest = state
         for plan, later in self._plans(state):
-            self._tries.kept_back = _TRIES_OF_A_LATER_STRATEGY * later
+            self._tries.keep_back(later)
             try:
                 self._try_all(state, plan)
             except OutOfTries:
@@ -243,7 +240,7 @@ class Engine:
             self.found = ran
             return True
 
-        self._tries.kept_back = 0
+        self._tries.keep_back(0)
         with contextlib.suppress(BudgetSpent, OutOfTries):
             minimise([place for place in used if place not in known], one_by_one(suffices))
 
