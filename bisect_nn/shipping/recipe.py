@@ -10,8 +10,7 @@ from typing import Any
 
 from bisect_nn.errors import InputError
 from bisect_nn.inputs import InputSpec
-from bisect_nn.repair.remedies import EDITS
-from bisect_nn.repair.remedy import SPLIT
+from bisect_nn.repair.remedies import can_make
 from bisect_nn.repair.selection import Nodes
 from bisect_nn.repair.step import Step
 from bisect_nn.text.files import read_text
@@ -92,8 +91,10 @@ def _texts(items: Any) -> tuple[str, ...]:
 
 
 def _step(entry: Mapping[str, Any]) -> Step:
-    if entry["kind"] not in (*EDITS, SPLIT):
-        raise ValueError(f"this release has no step of the kind {entry['kind']!r}")
     nodes = [Nodes(str(one["kind"]), _texts(one["forms"]), _texts(one["names"])) for one in entry["nodes"]]
     tables = {key: {str(k): str(v) for k, v in entry[key].items()} for key in ("options", "files")}
-    return Step(**{**entry, **tables, "how": _texts(entry["how"]), "nodes": nodes})
+    step = Step(**{**entry, **tables, "how": _texts(entry["how"]), "nodes": nodes})
+    _texts([step.kind, step.change, step.cost, step.cause])
+    if not can_make(step):
+        raise ValueError(f"this release has no step {' '.join([step.kind, *step.how])!r}")
+    return step

@@ -39,7 +39,7 @@ def rankings(subject: Subject) -> Iterator[list[tuple[int, list[str]]]]:
 def least_by_own_error(subject: Subject, target: float) -> tuple[int, list[str]]:
     """The better of the two rankings, each bisected on the emulator.
 
-    A set that does not compile counts as the next that does, so that it cannot mislead the bisection.
+    A set with which the model does not run counts as the next that does, so that it cannot mislead the bisection.
     """
     return min(
         sets[_first_to_meet(subject, [nodes for _, nodes in sets], target)] for sets in rankings(subject)

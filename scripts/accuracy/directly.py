@@ -32,16 +32,15 @@ class Samples(quantization.CalibrationDataReader):  # type: ignore[misc]
 
 
 def sqnr(model: str, sample: Path) -> float | None:
-    """None if the model does not compile."""
+    """None if the model does not compile, or does not run."""
     ort.register_execution_provider_library(qnn.EP_NAME, qnn.get_library_path())
     options, feeds = ort.SessionOptions(), dict(np.load(sample))
     devices = [device for device in ort.get_ep_devices() if device.ep_name == qnn.EP_NAME]
     options.add_provider_for_devices(devices, {"soc_model": "57", "backend_path": qnn.get_qnn_htp_path()})
     try:
-        session = ort.InferenceSession(QDQ, options, enable_fallback=False)
+        got = ort.InferenceSession(QDQ, options, enable_fallback=False).run(None, feeds)[0].astype(float)
     except ort.capi.onnxruntime_pybind11_state.EPFail:
         return None
-    got = session.run(None, feeds)[0].astype(float)
     want = ort.InferenceSession(model).run(None, feeds)[0].astype(float)
     return float(20 * np.log10(np.linalg.norm(want) / np.linalg.norm(got - want)))
 

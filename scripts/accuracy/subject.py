@@ -32,7 +32,7 @@ class Subject:
         self.model, self.samples = self.folder / "model.onnx", sorted(self.folder.glob("*.npz"))
 
     def sqnr(self, excluded: Sequence[str], sample: int = 0) -> float:
-        """NaN if the model does not compile with these nodes excluded."""
+        """NaN if the model does not compile or run with these nodes excluded."""
         found = json.loads((self._run("sqnr", excluded, sample) / "result.json").read_text())
         return math.nan if found is None else float(found)
 

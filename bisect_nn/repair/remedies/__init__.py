@@ -4,6 +4,9 @@ A new remedy is a file here, with a strategy that proposes it and an edit that m
 toolchain. What keeps the model general, exact and on the accelerator comes first.
 """
 
+from collections.abc import Callable
+
+from bisect_nn.repair.patch import NO_OPS
 from bisect_nn.repair.remedies import (
     declared_shapes,
     deny_lists,
@@ -18,8 +21,9 @@ from bisect_nn.repair.remedies import (
     simplifiers,
     splitting,
 )
-from bisect_nn.repair.remedy import Case, Strategy
-from bisect_nn.repair.step import MakeStep
+from bisect_nn.repair.remedy import SPLIT, Case, Strategy
+from bisect_nn.repair.rewrites import RULES
+from bisect_nn.repair.step import MakeStep, Step
 
 EDITS: dict[str, MakeStep] = {
     "pin": declared_shapes.pin_inputs,
@@ -38,6 +42,24 @@ EDITS: dict[str, MakeStep] = {
     "clamp": float16_range.clamp,
 }
 """Stored steps find their edit by these keys, so they never change. A split is made after all edits."""
+
+_HOW: dict[str, Callable[[str], bool]] = {
+    "opset": str.isdecimal,
+    "simplify": simplifiers.TOOLS.__contains__,
+    "output": (*NO_OPS, shared_outputs.DROP).__contains__,
+    "deny list": bool,
+    "no-op": NO_OPS.__contains__,
+    "rewrite": RULES.__contains__,
+    SPLIT: (splitting.BEFORE, splitting.AFTER).__contains__,
+}
+
+
+def can_make(step: Step) -> bool:
+    """False for a stored step that is damaged, or is from a later release."""
+    if step.kind in _HOW:
+        return bool(step.how) and _HOW[step.kind](step.how[0])
+    return step.kind in EDITS
+
 
 BEFORE_LOCATING: list[Strategy] = [inlining.inline_bodies]
 FOR_THE_PRECISION: list[Strategy] = [float16_range.within_float16]

@@ -17,12 +17,13 @@ def deny_lists(case: Case) -> Iterator[Remedy]:
         for at in reversed(index.units):
             step = Step("deny list", f"keep {index.nodes[at].op_type} on the CPU", [key])
             # With its only node denied, the small model would not reach the toolchain.
-            yield Remedy([step], [at], sparing=True, screen=len(index.units) > 1)
+            is_alone = len(index.units) == 1
+            yield Remedy([step], [at], sparing=True, screen=not is_alone, prepares=is_alone)
 
 
 def deny(model: Candidate, step: Step, options: Mapping[str, str]) -> Edited | None:
     """Options name nodes as the user does, even for a small model that has been scrubbed."""
-    [key], back = step.how, model.renaming.backwards()
+    key, back = step.how[0], model.renaming.backwards()
     nodes = [model.index.nodes[at] for at in positions_of(model, step.nodes)]
     names = [(back.nodes if node.name else back.tensors).get(label(node), label(node)) for node in nodes]
     listed = ",".join(dict.fromkeys(filter(None, [options.get(key), *names])))

@@ -40,9 +40,7 @@ def _remedies(case: Case, rules: Sequence[Rule]) -> Iterator[Remedy]:
 
 
 def rewrite(model: Candidate, step: Step, _options: Mapping[str, str]) -> Edited | None:
-    if (rule := rewrites.RULES.get(step.how[0])) is None:
-        return None
-    patch = Patch(model)
+    rule, patch = rewrites.RULES[step.how[0]], Patch(model)
     for at in positions_of(model, step.nodes):
         rule.apply(patch, at)
     return patch.finish(rule.narrows, rule.approximates)

@@ -11,7 +11,7 @@ from bisect_nn.repair.remedy import FEWER_OUTPUTS, Case, Remedy
 from bisect_nn.repair.selection import positions_of
 from bisect_nn.repair.step import Edited, Step
 
-_DROP = "drop"
+DROP = "drop"
 
 
 def shared_outputs(case: Case) -> Iterator[Remedy]:
@@ -23,7 +23,7 @@ def shared_outputs(case: Case) -> Iterator[Remedy]:
         yield Remedy([Step("output", text, [op])], makers, group="isolate")
     if FEWER_OUTPUTS in case.allow:
         text, cost = "drop the output that is also read inside", "the model no longer returns that output"
-        yield Remedy([Step("output", text, [_DROP], cost=cost)], makers)
+        yield Remedy([Step("output", text, [DROP], cost=cost)], makers)
 
 
 def _shared(index: Index, at: int) -> list[str]:
@@ -31,10 +31,10 @@ def _shared(index: Index, at: int) -> list[str]:
 
 
 def change_outputs(model: Candidate, step: Step, _options: Mapping[str, str]) -> Edited | None:
-    [how], patch = step.how, Patch(model)
+    how, patch = step.how[0], Patch(model)
     for at in positions_of(model, step.nodes):
         for name in _shared(model.index, at):
-            if how == _DROP:
+            if how == DROP:
                 _drop(patch, name)
             else:
                 _isolate(patch, at, name, how)

@@ -31,9 +31,7 @@ def simplifiers(_case: Case) -> Iterator[Remedy]:
 
 def simplify(model: Candidate, step: Step, _options: Mapping[str, str]) -> Edited | None:
     """The tool runs in the sandbox. If it crashes, hangs or changes no op, the step does not fit."""
-    [tool], workspace = step.how, model.workspace
-    if tool not in TOOLS:
-        return None
+    tool, workspace = step.how[0], model.workspace
     folder = workspace.lasting_folder()  # The result's weights stay in its file.
     given, made = folder / "given.onnx", folder / "made.onnx"
     model.save(given)

@@ -37,7 +37,7 @@ def split_off(case: Case) -> Iterator[Remedy]:
     ops = ", ".join(dict.fromkeys(index.nodes[at].op_type for at in index.units))
     for side in sorted(sizes, key=sizes.__getitem__):
         step = Step(SPLIT, f"move {ops} and all {side} it to the CPU", [side], cost=_COST)
-        yield Remedy([step], index.units, screen=False)
+        yield Remedy([step], index.units, screen=False, prepares=True)
 
 
 def split_off_open_sizes(model: Candidate) -> Step | None:
