@@ -177,6 +177,7 @@ def _reference(model: onnx.ModelProto, sample: Sample) -> Sample:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 3
+    options.enable_mem_reuse = False  # It trusts `value_info`, which may be stale.
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)
     arrays = session.run(None, {info.name: sample[info.name] for info in session.get_inputs()})
     return {info.name: array for info, array in zip(session.get_outputs(), arrays, strict=True)}

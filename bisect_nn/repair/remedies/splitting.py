@@ -18,6 +18,8 @@ BEFORE, AFTER = "before", "after"
 _COST = "a second model runs on the CPU"
 # What holds more of the weights than this is no pre- or post-processing.
 _MOST_WEIGHTS = 0.5
+# A constant of up to this many values is a threshold, a shape or a list of axes.
+_FEW_VALUES = 8
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,8 @@ def _weights(model: Candidate, nodes: Iterable[int]) -> int:
     """The number of weights that these nodes read. Each node counts as one more."""
     index, nodes = model.index, list(nodes)
     read = {name for at in nodes for name in index.reads[at] if name in index.folded}
-    return len(nodes) + sum(getattr(model.reference.describe(name), "size", 0) for name in read)
+    sizes = (getattr(model.reference.describe(name), "size", 0) for name in read)
+    return len(nodes) + sum(size for size in sizes if size > _FEW_VALUES)
 
 
 def _part(model: Candidate, nodes: Collection[int], constant: Collection[int]) -> Candidate | None:
