@@ -15,6 +15,7 @@ from bisect_nn.layerwise.meter import Meter
 from bisect_nn.layerwise.ranking import noise_by_layer, noise_by_link, ranked
 from bisect_nn.layerwise.result import Layer, Widening
 from bisect_nn.layerwise.samples import Samples
+from bisect_nn.layerwise.seams import Seams
 from bisect_nn.layerwise.study import Study, study_of
 from bisect_nn.layerwise.verdict import verdict_on
 from bisect_nn.oracle.budget import BudgetSpent
@@ -120,7 +121,12 @@ class Analysis:
             return
         unwidened = goal.shortfall(self._subject.outputs.values())
         search = Search(
-            noises, goal, unwidened, simulate, lambda wide: self._widened(study, wide, self._subject.form)
+            noises,
+            goal,
+            unwidened,
+            simulate,
+            lambda wide: self._widened(study, wide, self._subject.form),
+            Seams(study.layers),
         )
         search.run(self._bench.runs_left - len(self._held_out))
         self.report = replace(self.report, trials=[run.trial for run in search.runs])

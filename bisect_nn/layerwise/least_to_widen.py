@@ -13,6 +13,7 @@ from bisect_nn.failure.accuracy import Accuracy, noise_of
 from bisect_nn.layerwise.bench import Measured
 from bisect_nn.layerwise.frontier import frontier, one_fewer
 from bisect_nn.layerwise.layers import Link
+from bisect_nn.layerwise.seams import Seams
 from bisect_nn.oracle.budget import BudgetSpent
 
 # With no set found yet and few runs left, the search aims this far past the target.
@@ -57,13 +58,14 @@ class Search:
         unwidened: float,
         simulate: Callable[[frozenset[int]], Sequence[float]],
         run: Callable[[frozenset[int]], Measured | None],
+        seams: Seams | None = None,
     ) -> None:
         """`unwidened` is the shortfall of the model as it is, on the toolchain.
 
         `simulate` gives a set's shortfall on the CPU in each sample. `run` uses the first of those samples.
         """
         self._noises, self._goal, self._unwidened = noises, goal, unwidened
-        self._simulate, self._run = simulate, run
+        self._simulate, self._run, self._seams = simulate, run, seams
         self._latest = 1.0, 1.0
         """The shortfall of the latest run, on the toolchain and on the CPU."""
         self._runs_left = 0
@@ -84,12 +86,22 @@ class Search:
         sets, stride = frontier(self._noises)[1:], 1
         while sets and (at := self._next(sets)) is not None:
             meets = self._try(sets[at], is_last_hope=self.best is None and at == len(sets) - 1)
-            if meets is None:
+            if meets is None and self._learns_a_seam(sets[at]):
+                closed = sorted(dict.fromkeys(map(self._closed, sets)), key=len)
+                sets = [one for one in closed if not self.best or len(one) < len(self.best.wide)]
+            elif meets is None:
                 # What keeps a set from compiling is likely to be in its neighbours too.
                 del sets[at : max(min(at + stride, len(sets) - 1), at + 1)]
                 stride *= 3
             else:
                 sets = sets[:at] if meets else sets[at + 1 :]
+
+    def _learns_a_seam(self, wide: frozenset[int]) -> bool:
+        failures = (run.outcome.evidence for run in self.runs[-1:] if run.wide == wide)
+        return any(self._seams and self._seams.learn(wide, failure) for failure in failures)
+
+    def _closed(self, wide: frozenset[int]) -> frozenset[int]:
+        return self._seams.closed(wide) if self._seams else wide
 
     def _next(self, sets: Sequence[frozenset[int]]) -> int | None:
         """The place of the set to run, or None if none of them is worth it."""
@@ -114,9 +126,8 @@ class Search:
         while self.best and misses < _MOST_MISSES:
             wide = self.best.wide
             for _ in range(_MOST_TRIMMED):
-                options = (
-                    one for one in one_fewer(self._noises, wide)[:_SIMULATED] if one and one not in tried
-                )
+                closed = [one for one in one_fewer(self._noises, wide) if self._closed(one) == one]
+                options = (one for one in closed[:_SIMULATED] if one and one not in tried)
                 fewer = min(options, key=self._predicted, default=None)
                 if fewer is None or (self._predicted(fewer) > 1 and wide is not self.best.wide):
                     break
