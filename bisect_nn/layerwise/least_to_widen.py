@@ -97,8 +97,8 @@ class Search:
                 sets = sets[:at] if meets else sets[at + 1 :]
 
     def _learns_a_seam(self, wide: frozenset[int]) -> bool:
-        failures = (run.outcome.evidence for run in self.runs[-1:] if run.wide == wide)
-        return any(self._seams and self._seams.learn(wide, failure) for failure in failures)
+        runs = (run for run in self.runs[-1:] if run.wide == wide)
+        return any(self._seams and self._seams.learn(wide, run.outcome.evidence) for run in runs)
 
     def _closed(self, wide: frozenset[int]) -> frozenset[int]:
         return self._seams.closed(wide) if self._seams else wide

@@ -71,6 +71,7 @@ EXAMPLES = [
         for value in (0, 1)
     ),
     Example("bool[4,5] x; y = Not(x) y2 = Transpose(x)"),
+    Example("float[2,3] x, bool[4] c; y = Identity(x) y2 = Identity(c)", odd_values=True),
     Example("bool[4,5] c, float[5] x, float[4,1] z; y = Where(c, x, z)"),
     Example(f"float[2,3,4] x; {scalar('k', 'int64', 1)} y = Trilu(x) y2 = Trilu<upper=0>(x, k)", (17,), True),
     *(

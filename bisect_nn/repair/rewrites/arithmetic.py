@@ -4,7 +4,7 @@ from functools import reduce
 
 import numpy as np
 
-from bisect_nn.repair.rewrites.builder import Rewrite, Rules, require
+from bisect_nn.repair.rewrites.builder import ANY, Rewrite, Rules, require
 
 RULES = Rules()
 _HIGHEST_POWER = 4
@@ -89,3 +89,14 @@ def broadcast_constant(op: Rewrite, _x: str) -> list[str]:
     require(len(small) == 1 and op.array(small[0]).size > 1)
     full = op.constant(np.broadcast_to(op.array(small[0]), shape))
     return op.again(*(full if name in small else name for name in names))
+
+
+@RULES.add("Identity", "as Mul")
+def identity_as_mul(op: Rewrite, x: str) -> str:
+    return op("Mul", x, 1)
+
+
+@RULES.add("Identity", "as Reshape", ANY)
+def identity_as_reshape(op: Rewrite, x: str) -> str:
+    """A 0 copies the size of that axis, whatever it is."""
+    return op.reshape(x, [0] * op.rank(x))
