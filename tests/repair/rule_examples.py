@@ -72,6 +72,16 @@ EXAMPLES = [
     ),
     Example("bool[4,5] x; y = Not(x) y2 = Transpose(x)"),
     Example("float[2,3] x, bool[4] c; y = Identity(x) y2 = Identity(c)", odd_values=True),
+    Example(
+        "float[3,2,4] x, float[2,20,4] w, float[2,20,5] wr, float[2,40] wb, float[2,2,5] h, float[2,2,5] c; "
+        'y, y2, y3 = LSTM<hidden_size=5, direction="bidirectional">(x, w, wr, wb, "", h, c)'
+    ),
+    Example('float[1,2,4] x, float[1,20,4] w, float[1,20,5] wr; "", y = LSTM<hidden_size=5>(x, w, wr)'),
+    Example(
+        "float[3,2,4] x, float[1,15,4] w, float[1,15,5] wr, float[1,30] wb, float[1,2,5] h; "
+        'y, y2 = GRU<hidden_size=5, direction="reverse">(x, w, wr, wb, "", h) '
+        "y3 = GRU<hidden_size=5, linear_before_reset=1>(x, w, wr, wb)"
+    ),
     Example("bool[4,5] c, float[5] x, float[4,1] z; y = Where(c, x, z)"),
     Example(f"float[2,3,4] x; {scalar('k', 'int64', 1)} y = Trilu(x) y2 = Trilu<upper=0>(x, k)", (17,), True),
     *(

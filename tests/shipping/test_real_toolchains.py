@@ -10,7 +10,6 @@ import pytest
 
 import bisect_nn
 from bisect_nn.failure.accuracy import measure
-from scripts import field
 from scripts.toolchains import python_for
 from tests.shipping.lacking import fix, kinds, outputs
 from tests.support.candidates import parsed
@@ -19,7 +18,7 @@ from tests.support.reducing import ops
 
 pytestmark = pytest.mark.real
 
-ON_HTP, ON_MNN = Path(__file__).with_name("on_htp.py"), Path(field.__file__).parent / "runners/run_mnn.py"
+ON_HTP, ON_MNN = Path(__file__).with_name("on_htp.py"), Path(__file__).with_name("on_mnn.py")
 
 
 @pytest.fixture(scope="module")
@@ -46,8 +45,8 @@ def test_mnn_lacks_two_ops_and_both_are_rewritten(tmp_path):
     del model.opset_import[1:]
     report = fix(model, "mnn", tmp_path, python=python, inputs=feeds, compare=True)
     assert report.passes and not {"Mish", "IsNaN"} & set(ops(onnx.load(report.model)))
-    got = directly([python, ON_MNN], report.model, feeds, tmp_path)
-    np.testing.assert_allclose(*got.values(), outputs(model, feeds)["y"], atol=1e-3)
+    got = directly([python, ON_MNN], report.model, feeds, tmp_path, "y")
+    np.testing.assert_allclose(got["y"], outputs(model, feeds)["y"], atol=1e-3)
 
 
 def test_a_dynamic_model_with_bool_logic_is_fully_offloaded(htp, tmp_path):
