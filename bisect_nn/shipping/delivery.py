@@ -68,7 +68,7 @@ def deliver(delivery: Delivery, runs: Runs, recipe: Recipe, folder: OutputFolder
 
 def with_run(report: Fix, ran: Ran, subject: str) -> Fix:
     seen = ran.outcome.observation
-    checked = f"{subject} {ran.text}" if ran.passes else ""
+    checked = "; ".join(filter(None, [f"{subject} {ran.text}", seen.tie_note])) if ran.passes else ""
     return replace(report, passes=ran.passes, checked=checked, offload=seen.offload, accuracy=seen.accuracy)
 
 

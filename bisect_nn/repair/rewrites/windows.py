@@ -52,6 +52,18 @@ def explicit_padding(op: Rewrite, x: str) -> list[str]:
     return op.again(window.padded(op, x), pads=None, auto_pad=None)
 
 
+@RULES.add(
+    "Conv MaxPool AveragePool", "with strides of 1, and a Slice", cost="it computes values that are dropped"
+)
+def without_strides(op: Rewrite, x: str) -> str:
+    window = Window.of(op)
+    require(max(window.strides) > 1 and not op.setting("ceil_mode", 0))
+    y = op.again(x, strides=None, pads=window.pads, auto_pad=None)[0]
+    for axis, stride in enumerate(window.strides, 2):
+        y = op.slice(y, 0, np.iinfo(np.int32).max, axis, stride) if stride > 1 else y
+    return y
+
+
 @RULES.add("Conv", "with an odd kernel")
 def odd_kernel(op: Rewrite, x: str) -> list[str]:
     window = Window.of(op)
