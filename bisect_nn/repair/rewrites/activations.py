@@ -2,9 +2,12 @@
 
 import math
 
+import numpy as np
+
 from bisect_nn.repair.rewrites.builder import Operand, Rewrite, Rules, require
 
 RULES = Rules()
+_LIMITS, _SMALL_LIMIT = ((1, "min"), (2, "max")), 16
 
 
 def _slope_and_offset(op: Rewrite) -> tuple[float, float]:
@@ -41,12 +44,23 @@ def hard_gate_as_relus(op: Rewrite, x: str) -> str:
 
 @RULES.add("Clip", "as Max and Min", "fiu")
 def clip_as_max_min(op: Rewrite, x: str) -> str:
-    for name, slot, limit in (("min", 1, "Max"), ("max", 2, "Min")):
+    for (slot, name), limit in zip(_LIMITS, ("Max", "Min"), strict=True):
         if op.operand(slot):
             x = op(limit, x, op.operand(slot))
         elif op.setting(name) is not None:
             x = op(limit, x, float(op.setting(name)))
     return x
+
+
+@RULES.add("Clip", "as two Relus")
+def clip_as_relus(op: Rewrite, x: str) -> str:
+    """Values near 0 are rounded as coarsely as the limits are, so those must be small."""
+    limits = [op.array(op.operand(at)) if op.operand(at) else op.setting(name) for at, name in _LIMITS]
+    require(all(one is not None and abs(one) <= _SMALL_LIMIT for one in limits))
+    low, high = (np.asarray(one).item() for one in limits)
+    above = op("Relu", op("Add", x, -low) if low else x)
+    below = op("Relu", op("Add", op("Mul", above, -1.0), high - low))
+    return op("Add", op("Mul", below, -1.0), high)
 
 
 @RULES.add("Softplus", "in simpler ops")
