@@ -34,6 +34,6 @@ _OTHER_OPS = (
 )
 
 IN_OTHER_OPS = [rule for module in _OTHER_OPS for rule in module.RULES]
-AROUND_THE_OP = [*retyping.RULES, *layouts.RULES, *pieces.RULES]
+AROUND_THE_OP = [*retyping.RULES, *layouts.RULES, *pieces.RULES, *windows.WASTEFUL]
 """These keep the op, so they help where the toolchain has it and refuses only its types, ranks or sizes."""
 RULES = {rule.name: rule for rule in (*IN_OTHER_OPS, *AROUND_THE_OP)}

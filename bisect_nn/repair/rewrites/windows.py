@@ -10,6 +10,8 @@ import numpy as np
 from bisect_nn.repair.rewrites.builder import Rewrite, Rules, require
 
 RULES = Rules()
+WASTEFUL = Rules()
+"""These multiply the work, so they are tried after the pieces."""
 _SMALL, _CHANNEL_GROUP = 3, 4
 _MOST_DENSE_WEIGHTS = 1 << 22
 
@@ -52,7 +54,7 @@ def explicit_padding(op: Rewrite, x: str) -> list[str]:
     return op.again(window.padded(op, x), pads=None, auto_pad=None)
 
 
-@RULES.add(
+@WASTEFUL.add(
     "Conv MaxPool AveragePool", "with strides of 1, and a Slice", cost="it computes values that are dropped"
 )
 def without_strides(op: Rewrite, x: str) -> str:
