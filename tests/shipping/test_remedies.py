@@ -95,6 +95,12 @@ def test_a_simplifier_that_crashes_costs_only_its_turn(tmp_path, monkeypatch):
     assert fix(with_batch_norm(), takes_only_conv_and_relu, tmp_path).passes and (tmp_path / "ran").exists()
 
 
+def test_noise_is_never_frozen_though_the_samples_would_not_show_it(tmp_path):
+    model = parsed("""g (float[2, 3] x) => (float[2, 3] y) <float[3] like = {0, 0, 0}, float tiny = {1e-9}> {
+        noise = RandomNormalLike(like)  faint = Mul(noise, tiny)  y = Add(x, faint) }""")
+    assert not fix(model, lacking("RandomNormalLike"), tmp_path).passes
+
+
 def framed():
     net = Builder("framed")
     x = net.conv(net.conv(net.node("Cos", net.input("x", [1, 3, 8, 8])), 8, kernel=3), 8, kernel=3)

@@ -14,6 +14,7 @@ from bisect_nn.errors import InputError
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.io.load import load_model
 from bisect_nn.graph.ir import walk
+from bisect_nn.graph.ir.index import RANDOM_OPS
 from bisect_nn.repair.patch import succeeding
 from bisect_nn.repair.remedy import Case, Remedy
 from bisect_nn.repair.step import Edited, Step
@@ -35,13 +36,16 @@ def simplify(model: Candidate, step: Step, _options: Mapping[str, str]) -> Edite
     folder = workspace.lasting_folder()  # The result's weights stay in its file.
     given, made = folder / "given.onnx", folder / "made.onnx"
     model.save(given)
-    environment = {**own_environment(), "ORT_DISABLE_TELEMETRY": "1"}
+    environment = {**own_environment(), "ORT_DISABLE_TELEMETRY": "1", "PYTHONHASHSEED": "0"}
     memory = psutil.virtual_memory().total // 2
     words = [sys.executable, "-m", tool, given.name, made.name]
     ended = workspace.run(Command(words, str(folder), environment, _TIMEOUT, memory))
     given.unlink()
     proto = None if ended.status else _loaded(made, model)
     if proto is None or _ops(proto) == _ops(model.proto):
+        return None
+    # A tool may fold noise into a constant, which a few samples need not show.
+    if not RANDOM_OPS.isdisjoint(_ops(model.proto) - _ops(proto)):
         return None
     # An input that is no longer read must still be accepted.
     kept = {value.name for value in proto.graph.input}
