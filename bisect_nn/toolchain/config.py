@@ -86,11 +86,11 @@ class Config:
             raise InputError("--rtol and --atol take a number that is 0 or more.")
         if self.min_sqnr is not None and not abs(self.min_sqnr) <= LIMIT_DB:
             raise InputError(
-                f"--min-sqnr takes decibels up to {LIMIT_DB:g}, such as 30, not {self.min_sqnr:g}."
+                f"--min-sqnr takes decibels up to {LIMIT_DB:g}, such as 30, not {self.min_sqnr}."
             )
         if self.min_cosine is not None and not 0 < self.min_cosine <= 1:
             raise InputError(
-                f"--min-cosine takes a number over 0 and up to 1, such as 0.999, not {self.min_cosine:g}."
+                f"--min-cosine takes a number over 0 and up to 1, such as 0.999, not {self.min_cosine}."
             )
         if self.precision not in (None, *PRECISIONS):
             raise InputError(f"--precision takes one of {', '.join(PRECISIONS)}, not {self.precision!r}.")

@@ -90,7 +90,8 @@ TRIGGERS: dict[str, Trigger] = {
 
 def standalone(name: str) -> onnx.ModelProto:
     """The trigger by itself, from input `x` to output `y`."""
-    trigger, net = TRIGGERS[name], Builder(name)
+    trigger = TRIGGERS[name]
+    net = Builder(name, opset=max(trigger.opset, 17))
     net.output(trigger.wire(net, net.input("x", trigger.shape)), "y")
     return net.model()
 

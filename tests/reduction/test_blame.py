@@ -106,8 +106,11 @@ def test_an_overflow_gets_no_ticket_after_one_run(tmp_path):
 
 
 def test_a_tie_is_no_failure(tmp_path):
+    model, inputs = best_boxes()
+    # Of two equal scores this toolchain takes the first, so the larger must come later.
+    inputs["logits"] = inputs["logits"][:, ::-1].copy()
     with pytest.raises(NoFailureError, match=r"does not fail.*tie in TopK"):
-        reduce(*best_boxes(), tmp_path)
+        reduce(model, inputs, tmp_path)
 
 
 def test_a_real_bug_in_a_choice_is_scrubbed_to_values_without_a_tie(tmp_path):
