@@ -40,6 +40,12 @@ from bisect_nn.toolchain.setup_checks import require_sdk
 _PROBES_FOR_A_LATER_FAILURE = 8
 
 
+def private_folders(model: ModelSource, config: Config, output: Path) -> list[str | Path]:
+    """The folders whose names a bundle must not show."""
+    source = output if isinstance(model, ModelProto) else Path(model).parent
+    return [config.base, output, tempfile.gettempdir(), source]
+
+
 def reduce_model(
     model: ModelSource, spec: InputSpec, config: Config, plan: Plan, output: Path, progress: Progress
 ) -> Reduction:
@@ -57,12 +63,7 @@ def reduce_model(
         folder = stack.enter_context(OutputFolder(output))
         require_sdk(runner)  # This comes before a large model is evaluated for nothing.
         session = stack.enter_context(Session.open(runner, folder.path / "cache.sqlite", budget, progress))
-        folders: list[str | Path] = [
-            config.base,
-            output,
-            tempfile.gettempdir(),
-            source.parent if source else output,
-        ]
+        folders = private_folders(model, config, output)
         reducer = CauseReducer(plan, folder, redactor_for(runner.config, folders, names=opened.bare.names()))
 
         target, pinned = _first_target(session, opened, plan, folder)

@@ -19,7 +19,7 @@ class FixedTensors:
     def __init__(self, model: Candidate, held: Collection[str] = ()) -> None:
         index, unrunnable = model.index, model.unrunnable()
         self.values = {*index.constants, *held}
-        self.shapes = self.values | {name for name in index.inputs if name not in dynamic_inputs(model)}
+        self.shapes = self.values | (index.inputs.keys() - dynamic_inputs(model))
         for at in index.units:
             node, reads = index.nodes[at], index.reads[at]
             if at in unrunnable:

@@ -2,12 +2,9 @@
 
 import contextlib
 import os
-import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-
-from onnx import ModelProto
 
 from bisect_nn.bundle.folder import OutputFolder, refuse_to_overwrite
 from bisect_nn.errors import InputError
@@ -17,6 +14,7 @@ from bisect_nn.inputs import InputSpec, open_model
 from bisect_nn.inputs.opening import ModelSource
 from bisect_nn.oracle.budget import Budget
 from bisect_nn.oracle.session import Session
+from bisect_nn.reduction.pipeline import private_folders
 from bisect_nn.reduction.plan import Plan
 from bisect_nn.reduction.single_failure import CauseReducer
 from bisect_nn.repair.remedy import ALLOWANCES, PRECISION
@@ -74,11 +72,10 @@ def fix_model(
             start, runs, first = _started(stack, session, given, allowed)
             delivery, failures = search(start, runs, first, allowed)
             report = deliver(delivery, runs, Recipe(delivery.shipment.steps, config, spec), folder)
-            source = output if isinstance(model, ModelProto) else Path(model).parent
-            places: list[str | Path] = [config.base, output, tempfile.gettempdir(), source]
-            names = opened.bare.names().union(*(one.model.names() for one in failures))
-            reducer = CauseReducer(plan, folder, redactor_for(runner.config, places, names=names))
             if bundles:
+                folders = private_folders(model, config, output)
+                names = opened.bare.names().union(*(one.model.names() for one in failures))
+                reducer = CauseReducer(plan, folder, redactor_for(runner.config, folders, names=names))
                 progress.say(f"{report.model} is written")
                 report = replace(report, bundles=write_tickets(failures, runs, reducer))
         return replace(
