@@ -45,9 +45,10 @@ def planted(
     reason: str,
     model: Callable[[str], Path] = fetch,
     reads_inputs: bool = False,
+    spec: str = "",
 ) -> Case:
-    """`name` is a fault as faults.lookup takes it."""
-    fault = lookup(name)
+    """`spec`, or else `name`, is a fault as faults.lookup takes it."""
+    fault = lookup(spec or name)
     regex = ".*".join(map(re.escape, fault.message.split("{node}")))
     path, shapes = partial(model, host), MODELS[host].shapes
     return Case(
@@ -58,7 +59,7 @@ def planted(
         reason,
         fault.status,
         regex,
-        lambda: ["--fault", name],
+        lambda: ["--fault", spec or name],
         reads_inputs,
         shapes,
     )

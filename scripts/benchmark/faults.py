@@ -1,12 +1,14 @@
 """The planted faults. Each looks at structure or values, never at a name, and returns the node to blame."""
 
+import json
 import signal
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from onnx.onnx_ml_pb2 import NodeProto
 
-from scripts.benchmark.view import View, ints, walk
+from scripts.benchmark.patterns import Pattern
+from scripts.benchmark.view import View, ints
 
 Finder = Callable[[View], NodeProto | None]
 
@@ -25,13 +27,7 @@ class Fault:
 
 def chain(*ops: str) -> Finder:
     """Nodes of these types, each reading the one before."""
-
-    def ends_chain(view: View, node: NodeProto, wanted: tuple[str, ...]) -> bool:
-        if node.op_type != wanted[-1]:
-            return False
-        return len(wanted) == 1 or any(ends_chain(view, each, wanted[:-1]) for each in view.feeders(node))
-
-    return lambda view: next((node for node in view.nodes if ends_chain(view, node, ops)), None)
+    return Pattern("chain", list(ops)).find
 
 
 def _where(op: str, test: Callable[[View, NodeProto], bool]) -> Finder:
@@ -40,15 +36,6 @@ def _where(op: str, test: Callable[[View, NodeProto], bool]) -> Finder:
 
 def _uneven_stride(view: View, conv: NodeProto) -> bool:
     return ints(conv, "kernel_shape") == [5, 5] and ints(conv, "strides") == [2, 1]
-
-
-def _mixed_fan_in(view: View, concat: NodeProto) -> bool:
-    ops = [node.op_type for node in view.feeders(concat)]
-    return "MaxPool" in ops and ops.count("Relu") >= 2
-
-
-def _reads_inner_output(view: View, conv: NodeProto) -> bool:
-    return conv.input[0] in view.outputs and any(conv.input[0] in node.output for node in view.feeders(conv))
 
 
 def _one_pointwise_filter(view: View, conv: NodeProto) -> bool:
@@ -78,18 +65,12 @@ def _below_a_max_pool(view: View, pool: NodeProto) -> bool:
     return ints(pool, "kernel_shape") == [7, 7] and pool.input[0] in below
 
 
-def _holds_a_sigmoid(view: View, branch: NodeProto) -> bool:
-    return any(node.op_type == "Sigmoid" for body in branch.attribute for node in walk(body.g))
-
-
-def _clip_overflow(view: View) -> NodeProto | None:
-    clips = view.all("Clip")
-    values = view.values([clip.input[0] for clip in clips]) if clips else []
-    return next((clip for clip, value in zip(clips, values, strict=True) if (abs(value) > 8).any()), None)
-
-
 def _assertion(find: Finder, place: str, condition: str, decoy: Fault | None = None) -> Fault:
     return Fault(find, -signal.SIGABRT, f"npuc: {place}: Assertion `{condition}' failed.", decoy=decoy)
+
+
+def _decoy(pattern: Pattern) -> Fault:
+    return _assertion(pattern.find, "import.cc:57: void bind()", "producer != nullptr")
 
 
 FAULTS: dict[str, Fault] = {
@@ -101,9 +82,11 @@ FAULTS: dict[str, Fault] = {
     ),
     "fusion_chain": Fault(chain("ConvTranspose", "Add", "BatchNormalization", "Relu")),
     "fan_in": _assertion(
-        _where("Concat", _mixed_fan_in), "layout.cc:212: void unify()", "a.pitch == b.pitch"
+        Pattern("fan in", ["MaxPool", "Relu", "Relu", "Concat"]).find,
+        "layout.cc:212: void unify()",
+        "a.pitch == b.pitch",
     ),
-    "inner_output": Fault(_where("Conv", _reads_inner_output)),
+    "inner_output": Fault(Pattern("reads output", ["Conv"]).find),
     "several_heads": Fault(_where("Conv", _one_pointwise_filter), status=-signal.SIGBUS),
     "live_memory": _assertion(_live_memory, "arena.cc:88: void place()", "offset + size <= capacity"),
     "two_far_nodes": Fault(_where("Softmax", lambda view, node: bool(view.all("HardSigmoid")))),
@@ -112,16 +95,14 @@ FAULTS: dict[str, Fault] = {
         chain("Resize", "Concat"),
         "tiler.cc:341: void split()",
         "rows > 0",
-        decoy=_assertion(
-            _where("Add", lambda view, node: not view.inputs.isdisjoint(node.input)),
-            "import.cc:57: void bind()",
-            "producer != nullptr",
-        ),
+        decoy=_decoy(Pattern("reads input", ["Add"])),
     ),
     "flaky": Fault(chain("MaxPool", "GlobalAveragePool"), rate=0.7),
     "inside_if": Fault(chain("LSTM")),
-    "if_needed": _assertion(_where("If", _holds_a_sigmoid), "branch.cc:19: void inline_()", "tables.empty()"),
-    "value_dependent": Fault(_clip_overflow, status=-signal.SIGFPE),
+    "if_needed": _assertion(
+        Pattern("in a branch", ["Sigmoid"]).find, "branch.cc:19: void inline_()", "tables.empty()"
+    ),
+    "value_dependent": Fault(Pattern("value", ["Clip"], [8]).find, status=-signal.SIGFPE),
     "quantized": Fault(
         chain("Mul", "DynamicQuantizeLinear", "MatMulInteger"),
         status=1,
@@ -133,5 +114,11 @@ FAULTS: dict[str, Fault] = {
 
 
 def lookup(spec: str) -> Fault:
-    """A fault by its name, or a silent SIGSEGV on a chain of operators written as `Conv,Relu`."""
-    return FAULTS.get(spec) or Fault(chain(*spec.split(",")))
+    """A fault by its name, a generated one as JSON, or a silent SIGSEGV on a chain written as `Conv,Relu`."""
+    if not spec.startswith("{"):
+        return FAULTS.get(spec) or Fault(chain(*spec.split(",")))
+    given = json.loads(spec)
+    decoy = _decoy(Pattern(**given["decoy"])) if "decoy" in given else None
+    return Fault(
+        Pattern(**given["pattern"]).find, given["status"], given["message"], given.get("rate", 1), decoy
+    )

@@ -18,6 +18,23 @@ def buried(trigger: str, host: str) -> Path:
     )
 
 
+def frozen(host: str) -> Path:
+    """A real model with its input shapes fixed."""
+    return _derived(f"{host}-frozen", host, lambda model: triggers.freeze(model, MODELS[host].shapes))
+
+
+def with_output(tensor: str, host: str) -> Path:
+    """A real model, its input shapes fixed, in which this tensor is an output too."""
+
+    def change(model: onnx.ModelProto) -> onnx.ModelProto:
+        model = triggers.freeze(model, MODELS[host].shapes)
+        inferred = onnx.shape_inference.infer_shapes(model, data_prop=True).graph.value_info
+        model.graph.output.extend(info for info in inferred if info.name == tensor)
+        return model
+
+    return _derived(f"{host}-with-{hashlib.sha256(tensor.encode()).hexdigest()[:10]}", host, change)
+
+
 def with_inner_output(host: str) -> Path:
     """A real model in which the input of the middle Conv is an output too."""
 

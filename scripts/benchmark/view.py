@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from onnx.onnx_cpp2py_export import checker, shape_inference
-from onnx.onnx_ml_pb2 import GraphProto, ModelProto, NodeProto
+from onnx.onnx_ml_pb2 import GraphProto, ModelProto, NodeProto, TypeProto
 
 from scripts.benchmark.trace import Check
 
@@ -50,13 +50,21 @@ class View:
     def elements(self, tensor: str) -> int:
         return math.prod(self.shape(tensor))
 
+    def element_type(self, tensor: str) -> int:
+        """0 if it is unknown."""
+        return self._types[tensor].elem_type if tensor in self._types else 0
+
     @cached_property
-    def _shapes(self) -> dict[str, list[int]]:
+    def _types(self) -> dict[str, TypeProto.Tensor]:
         inferred = shape_inference.infer_shapes(self._model.SerializeToString(), False, False, False)
         graph = ModelProto.FromString(inferred).graph
-        return {tensor.name: list(tensor.dims) for tensor in graph.initializer} | {
-            info.name: [max(dim.dim_value, 0) for dim in info.type.tensor_type.shape.dim]
-            for info in (*graph.input, *graph.value_info, *graph.output)
+        return {info.name: info.type.tensor_type for info in (*graph.input, *graph.value_info, *graph.output)}
+
+    @cached_property
+    def _shapes(self) -> dict[str, list[int]]:
+        return {tensor.name: list(tensor.dims) for tensor in self.graph.initializer} | {
+            name: [max(dim.dim_value, 0) for dim in declared.shape.dim]
+            for name, declared in self._types.items()
         }
 
     def values(self, tensors: list[str]) -> list[Any]:
