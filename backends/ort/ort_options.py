@@ -1,5 +1,6 @@
 """Sort the user's options into providers, their settings, and what belongs to the session."""
 
+import functools
 import os
 from typing import Any, Dict, List
 
@@ -147,7 +148,7 @@ class Setup:
         if not hasattr(self.ort, "register_execution_provider_library"):
             raise SetupError("onnxruntime {} is too old for plugin providers.".format(self.ort.__version__))
         try:
-            self.ort.register_execution_provider_library(name, os.path.abspath(library))
+            _register_once(self.ort, name, os.path.abspath(library))
         except Exception as error:
             raise SetupError("onnxruntime cannot load the plugin {}: {}".format(library, error)) from error
         self._libraries[name] = os.path.abspath(library)
@@ -160,6 +161,12 @@ class Setup:
                 )
             )
         self.devices[devices[0].ep_name] = devices
+
+
+@functools.lru_cache(maxsize=None)
+def _register_once(ort: Any, name: str, library: str) -> None:
+    """A second time is an error, and a warm worker has done it for its forks."""
+    ort.register_execution_provider_library(name, library)
 
 
 def _converted(name: str, text: str, default: Any) -> Any:

@@ -1,5 +1,6 @@
 """Compile a model with Qualcomm's HTP compiler from onnxruntime-qnn, and run it in the emulator."""
 
+import functools
 import os
 from typing import Any, Dict, List, NamedTuple
 
@@ -26,6 +27,12 @@ class Qnn(NamedTuple):
     devices: Any
 
 
+@functools.lru_cache(maxsize=None)
+def register(ort: Any, plugin: Any) -> None:
+    """A plugin can be registered only once, and a warm worker has done it for its forks."""
+    ort.register_execution_provider_library(plugin.EP_NAME, plugin.get_library_path())
+
+
 def locate(job: Job) -> Qnn:
     # The manifest sets it too, but this file is also run by hand. It only works before the import.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -41,7 +48,7 @@ def locate(job: Job) -> Qnn:
     # the plugin reads the level once, when it is registered.
     ort.set_default_logger_severity(0)
     try:
-        ort.register_execution_provider_library(plugin.EP_NAME, plugin.get_library_path())
+        register(ort, plugin)
     except Exception as error:
         raise SetupError(
             "onnxruntime {} cannot load this onnxruntime-qnn ({}). Upgrade both together.".format(

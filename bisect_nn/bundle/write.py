@@ -38,16 +38,19 @@ def write_bundle(
     oracle: Oracle,
     redact: Redactor,
     include: Sequence[Path],
+    for_vendor: bool = True,
 ) -> Report:
-    """It takes up to two runs from the oracle's budget, for what a backend offers the vendor."""
+    """With `for_vendor` it takes up to two runs from the oracle's budget, for what a backend offers the vendor."""
     with folder.replacing(name) as bundle, folder.replacing(f"{name}.zip") as archive:
         bundle.mkdir()
-        report = _fill(bundle, repro, oracle, redact, include)
+        report = _fill(bundle, repro, oracle, redact, include, for_vendor)
         _zip(bundle, archive)
     return report
 
 
-def _fill(bundle: Path, repro: Repro, oracle: Oracle, redact: Redactor, include: Sequence[Path]) -> Report:
+def _fill(
+    bundle: Path, repro: Repro, oracle: Oracle, redact: Redactor, include: Sequence[Path], for_vendor: bool
+) -> Report:
     model, toolchain, budget = repro.model, oracle.session.runner.toolchain, oracle.session.budget
     toolchain.write_files(model, bundle, toolchain.config.full_timeout)
     # Links and empty folders stand for the user's own, and the script makes them anew.
@@ -81,9 +84,9 @@ def _fill(bundle: Path, repro: Repro, oracle: Oracle, redact: Redactor, include:
     if report.judging.tolerances:
         write_npz(model.expected_outputs(), bundle / EXPECTED)
         _copy({Path(compare.__file__): "compare.py"}, bundle)
-    for_vendor = add_for_vendor(bundle, repro, oracle, redact)
+    offered = add_for_vendor(bundle, repro, oracle, redact) if for_vendor else report.for_vendor
     report = replace(
-        report, for_vendor=for_vendor, runs=budget.runs, shows_command=bool(script and any(script.typed))
+        report, for_vendor=offered, runs=budget.runs, shows_command=bool(script and any(script.typed))
     )
     if script:
         (bundle / "repro.sh").write_text(script.text(run_files, repro, report.judging), "utf-8", "replace")

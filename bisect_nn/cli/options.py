@@ -92,6 +92,13 @@ toolchain_options = _stacked(
         metavar="TEXT",
         help="Stored runs count only under the same text, such as the SDK's build.",
     ),
+    click.option(
+        "--no-warm",
+        "warm",
+        flag_value=False,
+        default=True,
+        help="Start the toolchain anew for each run, and never fork it.",
+    ),
 )
 
 input_options = _stacked(

@@ -46,7 +46,7 @@ def reduce(model: str, output: str | None, as_json: bool, quiet: bool, verbose: 
         if stop.finished:
             _show(stop.finished, as_json)
             click.echo(
-                f"nnbisect: interrupted while looking for a workaround. The bundle in {stop.partial} is finished. "
+                f"nnbisect: interrupted after the bundle in {stop.partial} was written. "
                 "The same command goes on from here.",
                 err=True,
             )

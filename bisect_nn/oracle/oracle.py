@@ -15,6 +15,7 @@ from bisect_nn.oracle.problem import Build, Probe
 from bisect_nn.oracle.session import Session, Trial
 from bisect_nn.oracle.target import Failing, Target
 from bisect_nn.oracle.timeouts import TimeoutPolicy
+from bisect_nn.toolchain.kinds.base import Start
 from bisect_nn.toolchain.trivial import trivial_models
 
 _DEBUG_MARGIN = 5
@@ -90,7 +91,9 @@ class Oracle:
                 if unwanted:
                     unwanted.cancel.set()
 
-    def repeat(self, candidate: Candidate, labels: Iterable[str]) -> Iterator[tuple[Verdict, Outcome]]:
+    def repeat(
+        self, candidate: Candidate, labels: Iterable[str], start: Start = Start.WARM
+    ) -> Iterator[tuple[Verdict, Outcome]]:
         """Run one candidate once for each label, as long as the budget lasts. A hang gets the full timeout."""
         timeout = self.timeouts.full if self.target.is_hang else self.timeouts.candidate
         labels = iter(labels)
@@ -99,7 +102,7 @@ class Oracle:
             started = []
             try:
                 for label in batch:
-                    started.append(self.session.start(self.target, candidate, label, timeout))
+                    started.append(self.session.start(self.target, candidate, label, timeout, start))
             except BudgetSpent:
                 labels = iter(())
             for trial in started:
@@ -115,7 +118,7 @@ class Oracle:
         """
         seconds = self.target.original.outcome.observation.seconds
         timeout = min(self.timeouts.candidate, _DEBUG_MARGIN * (1 + seconds))
-        return self.session.start(self.target, candidate, label, timeout, debug=True)
+        return self.session.start(self.target, candidate, label, timeout, Start.DEBUG)
 
     def backtrace(self, candidate: Candidate, label: str = "gdb") -> Outcome | None:
         """Run the candidate under gdb, and return its crash if that has native frames."""
@@ -178,7 +181,7 @@ class Oracle:
             "a slow toolchain from a hung one"
         )
         # Stored runs are found by this label, so it stays as it is.
-        outcome = session.run(self.target, self.target.original.model, "patient", seconds)
+        outcome = session.run(self.target, self.target.original.model, "patient", seconds, Start.COLD)
         if outcome.kind is not Kind.HANG:
             raise NoFailureError(
                 f"the toolchain is slow, not hung: given more time, it ended after "

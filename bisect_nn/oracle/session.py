@@ -16,6 +16,7 @@ from bisect_nn.oracle.spot_checks import SpotChecks, StaleCache
 from bisect_nn.oracle.target import Target
 from bisect_nn.text.progress import Progress
 from bisect_nn.toolchain.config import Config
+from bisect_nn.toolchain.kinds.base import Start
 from bisect_nn.toolchain.runner import Runner
 
 _Key = tuple[str, str, str]
@@ -23,6 +24,10 @@ _Key = tuple[str, str, str]
 # With fewer runs left than this, checks would keep a search that resumes in small steps from getting on.
 _ROOM_FOR_CHECKS = 6
 _FIRST_TRY = "0"
+
+
+class ForksMislead(Exception):
+    """The failure differs in a warm worker. Its runs are now forgotten, and the search must begin again, cold."""
 
 
 @dataclass(frozen=True)
@@ -96,11 +101,15 @@ class Session:
         self._threads.shutdown(cancel_futures=True)
 
     def run_afresh(
-        self, candidate: Candidate, classifier: Classifier, timeout: float | None = None
+        self,
+        candidate: Candidate,
+        classifier: Classifier,
+        timeout: float | None = None,
+        start: Start = Start.COLD,
     ) -> Outcome:
         """Run whatever the cache holds, by default with the full timeout, and store nothing. Raises BudgetSpent."""
         key, timeout = ("", candidate.digest, ""), timeout or self.runner.config.full_timeout
-        return self._submit(key, candidate, classifier, timeout, False, lambda _: None).outcome()
+        return self._submit(key, candidate, classifier, timeout, start, lambda _: None).outcome()
 
     def run_unless_stored(
         self,
@@ -121,26 +130,29 @@ class Session:
             self._cache.put(*key, outcome.observation)
         return outcome
 
-    def run(self, target: Target, candidate: Candidate, label: str, timeout: float) -> Outcome:
-        return self.start(target, candidate, label, timeout).outcome()
+    def run(
+        self, target: Target, candidate: Candidate, label: str, timeout: float, start: Start = Start.WARM
+    ) -> Outcome:
+        return self.start(target, candidate, label, timeout, start).outcome()
 
     def start(
-        self, target: Target, candidate: Candidate, label: str, timeout: float, debug: bool = False
+        self, target: Target, candidate: Candidate, label: str, timeout: float, start: Start = Start.WARM
     ) -> Trial:
         """`label` tells apart the runs of one candidate. Raises BudgetSpent if it takes a run that is not allowed."""
         key = target.scope, candidate.digest, label
+        start = Start.COLD if start is Start.WARM and not self.forks(target) else start
         # An edit may add names, which must be masked too.
         classifier = target.classifier.masking(candidate.maskable_names)
         running = self._running.get(key)
         if running and running.is_running and running.classifier == classifier:
             return running
         store = partial(self._store, key, target, timeout)
-        submit = partial(self._submit, key, candidate, classifier, timeout, debug, store)
+        submit = partial(self._submit, key, candidate, classifier, timeout, start, store)
         if (seen := self._recall(key, timeout)) is None:
             self._check_stored_verdicts(target)
             return submit()
         stored = classifier.classify(seen)
-        if not (debug or key in self._undecided or self._cache.is_from_this_start(*key)):
+        if not (start is Start.DEBUG or key in self._undecided or self._cache.is_from_this_start(*key)):
             verdict, passes = target.verdict(stored), self.passes_needed(target.original.model)
             # Until the replay has caught up with what is known of a flaky failure, it makes no claim.
             if self._distrusts and verdict is not Verdict.SAME and target.repeats >= passes:
@@ -161,6 +173,18 @@ class Session:
         if self._spot_checks.show_a_change():
             self._cache.forget_earlier_starts(target.scope)
             raise StaleCache
+
+    def forks(self, target: Target) -> bool:
+        """Whether the candidates for this failure run as forks of a warm worker."""
+        return self.runner.toolchain.forks and not self._cache.recall(f"cold {target.scope}")
+
+    def distrust_forks(self, target: Target) -> None:
+        """Call this when warm and cold runs disagree. If there were warm ones, it raises ForksMislead."""
+        if self.forks(target):
+            self._cache.remember(f"cold {target.scope}", 1)
+            self._cache.forget(target.scope)
+            self._undecided.clear()
+            raise ForksMislead
 
     def first_run_passed(self, target: Target, now: bool) -> bool:
         """Whether the original passed before it failed, at the first start in this folder.
@@ -195,14 +219,14 @@ class Session:
         candidate: Candidate,
         classifier: Classifier,
         timeout: float,
-        debug: bool,
+        start: Start,
         store: Callable[[Outcome], None],
     ) -> Trial:
         self.budget.spend()
         cancel = threading.Event()
 
         def run() -> Outcome:
-            outcome = self._run_within_budget(candidate, classifier, timeout, debug, cancel)
+            outcome = self._run_within_budget(candidate, classifier, timeout, start, cancel)
             store(outcome)
             self.budget.observe(outcome.observation.seconds)
             self.progress.ran(candidate.node_count, outcome.summary, outcome.observation.seconds)
@@ -217,14 +241,14 @@ class Session:
         candidate: Candidate,
         classifier: Classifier,
         timeout: float,
-        debug: bool,
+        start: Start,
         cancel: threading.Event,
     ) -> Outcome:
         """A run that the deadline ends says nothing of the model, least of all that it hangs."""
         left = self.budget.seconds_left()
         if left <= 0:
             raise BudgetSpent
-        outcome = self.runner.run(candidate, classifier, min(timeout, left), debug, cancel, longest_wait=left)
+        outcome = self.runner.run(candidate, classifier, min(timeout, left), start, cancel, longest_wait=left)
         if left < timeout and outcome.kind is Kind.HANG:
             raise BudgetSpent
         return outcome

@@ -8,6 +8,7 @@ from bisect_nn.oracle.drift import has_drifted
 from bisect_nn.oracle.learner import Learner
 from bisect_nn.oracle.oracle import Judged, Oracle
 from bisect_nn.oracle.problem import Build, Probe
+from bisect_nn.oracle.steadiness import Steadiness
 from bisect_nn.oracle.target import Failing, Target
 from bisect_nn.search import Ask, first
 
@@ -32,6 +33,9 @@ class OtherFailures:
 
     def __iter__(self) -> Iterator[Failing]:
         return iter(self._found)
+
+    def clear(self) -> None:
+        self._found.clear()
 
     def add(self, failing: Failing) -> None:
         for at, known in enumerate(self._found):
@@ -70,6 +74,7 @@ class Shrinker:
         self.unanswered = 0
         """How many candidates got no verdict, not counting those that the toolchain would not offload at all."""
         self.learner = Learner(oracle)
+        self.steadiness = Steadiness()
         self.knows_rate = False
         """True once the failure's rate has been looked into."""
         self._step = ""
@@ -97,6 +102,12 @@ class Shrinker:
         self._anchor = failing
         self._adopt(failing)
 
+    def start_over(self) -> None:
+        """Go back to the original, and drop what the runs so far seemed to show."""
+        self.steadiness, self.knows_rate, self._streak = Steadiness(), False, 0
+        self.others.clear()
+        self.go_on_from(self.oracle.target.original)
+
     def _adopt(self, failing: Failing) -> None:
         if failing.model.node_count != self.best.node_count:
             self._anchor = failing
@@ -121,6 +132,8 @@ class Shrinker:
                     self._adopt(judged.failing)
                 elif judged.verdict is Verdict.OTHER and not sideways:
                     self._rejected.add(judged.failing)
+                if judged.candidate:
+                    self.steadiness.observe(judged.candidate, verdict)
                 self._learn(judged)
                 self._watch_streak(verdict)
                 yield judged.probe, verdict

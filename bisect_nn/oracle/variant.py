@@ -10,6 +10,7 @@ from bisect_nn.oracle.session import Session
 from bisect_nn.oracle.target import Target
 from bisect_nn.toolchain.cache_keys import variant_key
 from bisect_nn.toolchain.config import Config
+from bisect_nn.toolchain.kinds.base import Start
 
 
 class Variant:
@@ -35,4 +36,6 @@ class Variant:
 
     def run(self, candidate: Candidate, timeout: float, attempt: int = 0) -> Outcome:
         """Raises BudgetSpent."""
-        return self._session.run(self._target, candidate, f"variant {self._key} {attempt}", timeout)
+        return self._session.run(
+            self._target, candidate, f"variant {self._key} {attempt}", timeout, Start.COLD
+        )

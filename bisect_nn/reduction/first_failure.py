@@ -4,6 +4,7 @@ import contextlib
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from bisect_nn.errors import InputError, NoFailureError
 from bisect_nn.failure import Classifier, Kind, Outcome, Status
@@ -17,6 +18,7 @@ from bisect_nn.reduction.blame import no_ticket
 from bisect_nn.text.units import counted
 from bisect_nn.toolchain.cache_keys import cache_scope
 from bisect_nn.toolchain.check import Checked, RunOnce, check_model, with_control
+from bisect_nn.toolchain.kinds.base import Start
 from bisect_nn.toolchain.setup_checks import require_accelerator, require_verdict
 
 # Four rounds miss a failure with a rate of 70% once in 120 times. A slow toolchain gets two.
@@ -68,7 +70,7 @@ def find_target(
     scope = cache_scope(runner.toolchain, outcome)
     if not _is_crash(outcome):
         with contextlib.suppress(BudgetSpent):
-            checked = with_control(runner, checked, session.run_afresh)
+            checked = with_control(runner, checked, partial(session.run_afresh, start=Start.WARM))
             if outcome.kind is Kind.FALLBACK and outcome.observation.stayed_on_cpu:
                 require_accelerator(
                     checked.model, lambda model: session.run_afresh(model, checked.classifier)

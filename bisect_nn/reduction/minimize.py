@@ -13,14 +13,20 @@ from bisect_nn.oracle.budget import BudgetSpent
 from bisect_nn.oracle.shrinker import Flaky, Revised, Shrinker
 from bisect_nn.oracle.target import Failing
 from bisect_nn.reduction.backtraces import Backtraces
+from bisect_nn.reduction.culprits import culprits_of
+from bisect_nn.reduction.end_state import end_state
 from bisect_nn.reduction.first_failure import after_control_run
-from bisect_nn.reduction.passes import FEWER_NODES, FINAL_SWEEP, SMALLER_NODES, Pass
+from bisect_nn.reduction.passes import FINAL_SWEEP, FINDING, SMALLER_NODES, TRIMMING, Pass
+from bisect_nn.reduction.phases import Phase
 from bisect_nn.reduction.plan import Plan
 from bisect_nn.reduction.reproducibility import measure_rate
 from bisect_nn.reduction.scrub import Scrubber
 from bisect_nn.text.units import counted
 
 _SCRUB_RUNS = 12
+# Group testing rarely leaves an innocent node among so few, so trimming them can wait for the last sweep.
+_FEW_NODES = 4
+_NAMED = 8
 # The search goes on for a rare failure as long as one candidate's passes take no more runs and seconds than this.
 _MOST_PASSES, _MOST_SECONDS_OF_PASSES = 100, 1800.0
 _MANY_PASSES = 10
@@ -47,6 +53,8 @@ class Minimizer:
         self._backtraces = Backtraces(shrinker, plan.backtrace)
         self._too_rare = ""
         self._unscrubbed: Failing | None = None
+        self._has_searched = False
+        self._announced = ""
 
     def run(self) -> Repro:
         """Raises NotScrubbedError if the result is not safe to post."""
@@ -72,20 +80,29 @@ class Minimizer:
         shrinker, oracle = self._shrinker, self._oracle
         # Only a run with the full timeout shows that the result hangs.
         with self._budget.keeping_back(0, seconds=oracle.timeouts.full if oracle.target.is_hang else 0):
-            finished = self._shrink()
-            unscrubbed = self._unscrubbed = shrinker.smallest
-            scrubber = self._scrub()
+            with self._progress.phase(Phase.FIND), self._keeping_runs_for_scrubbing():
+                finished, scrubber = self._fewer_nodes()
+            with self._progress.phase(Phase.SIMPLIFY):
+                sweep = TRIMMING if scrubber else FINAL_SWEEP
+                if scrubber is None:
+                    finished, scrubber = self._simplify(finished)
             scrubbed, unanswered = shrinker.best, shrinker.unanswered
-            with oracle.session.distrusting_earlier_starts():
-                finished = finished and self._apply(FINAL_SWEEP)
+            with self._progress.phase(Phase.CHECK), oracle.session.distrusting_earlier_starts():
+                finished = finished and self._apply(sweep)
         if shrinker.best is not scrubbed:
             # Go on from the scrubbed model, since the same cut of the unscrubbed one need not fail.
             return None
+        with self._progress.phase(Phase.CHECK):
+            return self._checked(scrubber, finished, shrinker.unanswered - unanswered)
+
+    def _checked(self, scrubber: Scrubber, finished: bool, unanswered: int) -> Repro | None:
+        """`unanswered` counts the models of the last sweep that got no verdict."""
+        shrinker, oracle = self._shrinker, self._oracle
         self._backtraces.start_early(finished)
         shrinker.begin("repeat")
         self._learn_from_a_repeat()
-        failures, runs = measure_rate(oracle, shrinker.smallest)
-        if failures < runs and self._backtrack_after_passes(failures, runs, unscrubbed, finished):
+        failures, runs = measure_rate(oracle, shrinker.smallest, shrinker.steadiness.failures(shrinker.best))
+        if failures < runs and self._backtrack_after_passes(failures, runs, finished):
             return None
         traced = self._backtraces.of_result()
         if finished and traced and self._backtrack_to_other_frame(traced):
@@ -94,8 +111,10 @@ class Minimizer:
             raise NotScrubbedError
         stops = [*self._stops(finished), *self._near_matches()]
         doubts = list(stops)
-        if count := shrinker.unanswered - unanswered:
-            doubts.append(f"The model may not be minimal: {counted(count, 'smaller one')} got no verdict.")
+        if unanswered:
+            doubts.append(
+                f"The model may not be minimal: {counted(unanswered, 'smaller one')} got no verdict."
+            )
         return Repro(
             original=oracle.target.original.model,
             model=shrinker.best,
@@ -134,25 +153,75 @@ class Minimizer:
             if verdict is Verdict.OTHER and shrinker.learner.learn_from_repeat(shrinker.smallest, again):
                 raise Revised
 
-    def _shrink(self) -> bool:
-        with self._keeping_runs_for_scrubbing():
-            # Each round builds on the last one's cuts, and what it asks again is in the cache.
-            count = None
-            while count != self._shrinker.best.node_count:
-                count = self._shrinker.best.node_count
-                if not self._apply(FEWER_NODES):
-                    return False
-            self._check_harness()
-            full_size = self._shrinker.smallest
-            finished = self._apply(SMALLER_NODES)
-            # Smaller sizes can turn a hang into a slow run, and there may be no time to search again if so.
-            is_short = self._budget.seconds_left() < _WAITS_OF_A_ROUND * self._oracle.timeouts.full
-            in_doubt = self._oracle.target.is_hang and (
-                not finished or (is_short and self._may_be_only_slow())
+    def _fewer_nodes(self) -> tuple[bool, Scrubber | None]:
+        """Whether the passes ran to their end, and the scrubber if the end state has been reached already."""
+        shrinker, count = self._shrinker, None
+        # Each round builds on the last one's cuts, and what it asks again is in the cache.
+        while count != shrinker.best.node_count:
+            count = shrinker.best.node_count
+            if not (self._has_searched and self._is_small()) and not self._apply(FINDING):
+                return False, None
+            self._has_searched = True
+            if self._is_small() and (scrubber := self._try_end_state()):
+                self._check_harness()
+                return True, scrubber
+            if not self._apply(TRIMMING):
+                return False, None
+        self._check_harness()
+        return True, None
+
+    def _is_small(self) -> bool:
+        best = self._shrinker.best
+        return len(best.index.units) == best.node_count <= _FEW_NODES
+
+    def _try_end_state(self) -> Scrubber | None:
+        """Offer the best model with all else dropped, its sizes at their least, and scrubbed."""
+        shrinker, plan, target = self._shrinker, self._plan, self._oracle.target
+        self._announce()
+        # Smaller sizes can turn a hang into a slow run.
+        if target.is_hang or self._too_rare or shrinker.best.node_count > _NAMED:
+            return None
+        with self._progress.phase(Phase.SIMPLIFY), contextlib.suppress(BudgetSpent):
+            shrinker.begin("all at once")
+            before, plain = (
+                shrinker.smallest,
+                end_state(shrinker.smallest, SMALLER_NODES, target.original.model),
             )
-            if in_doubt and self._shrinker.smallest is not full_size:
-                self._shrinker.go_on_from(full_size)
-            return finished
+            scrubber = Scrubber(shrinker, plan.keep_weights, plan.keep_names, plain)
+            if scrubber.try_once():
+                self._unscrubbed = before
+                return scrubber
+        return None
+
+    def _announce(self) -> None:
+        best = self._shrinker.best
+        named = ", ".join(f"{culprit.op_type} {culprit.name!r}" for culprit in culprits_of(best))
+        if (
+            best.node_count <= _NAMED
+            and best is not self._oracle.target.original.model
+            and named != self._announced
+        ):
+            self._announced = named
+            self._progress.say(f"this much of the model fails in the same way: {named}")
+
+    def _simplify(self, finished: bool) -> tuple[bool, Scrubber]:
+        """`finished` says whether the search for fewer nodes ran to its end, and the result whether this one did."""
+        with self._keeping_runs_for_scrubbing():
+            if finished and (scrubber := self._try_end_state()):
+                return True, scrubber
+            finished = finished and self._smaller_nodes()
+        self._unscrubbed = self._shrinker.smallest
+        return finished, self._scrub()
+
+    def _smaller_nodes(self) -> bool:
+        full_size = self._shrinker.smallest
+        finished = self._apply(SMALLER_NODES)
+        # Smaller sizes can turn a hang into a slow run, and there may be no time to search again if so.
+        is_short = self._budget.seconds_left() < _WAITS_OF_A_ROUND * self._oracle.timeouts.full
+        in_doubt = self._oracle.target.is_hang and (not finished or (is_short and self._may_be_only_slow()))
+        if in_doubt and self._shrinker.smallest is not full_size:
+            self._shrinker.go_on_from(full_size)
+        return finished
 
     def _may_be_only_slow(self) -> bool:
         """Whether the best model hung under a shorter timeout than the runs since then have called for."""
@@ -169,6 +238,8 @@ class Minimizer:
                 rebuilt = next(
                     self._shrinker.judge([original.index.units], lambda units: cut(original, units))
                 )
+                if rebuilt.verdict is not Verdict.SAME:
+                    oracle.session.distrust_forks(oracle.target)
                 if rebuilt.verdict is not Verdict.SAME and oracle.target.repeats == 1:
                     self._progress.note(
                         "no part of the model fails, and nor does the whole once nnbisect has written it anew. "
@@ -182,7 +253,7 @@ class Minimizer:
             scrubber.run()
         return scrubber
 
-    def _backtrack_after_passes(self, failures: int, runs: int, unscrubbed: Failing, finished: bool) -> bool:
+    def _backtrack_after_passes(self, failures: int, runs: int, finished: bool) -> bool:
         """The result did not fail every time. Returns whether that calls for another round."""
         oracle = self._oracle
         if self._may_be_only_slow():
@@ -193,12 +264,14 @@ class Minimizer:
             return True
         if not (self._adopt_rate(failures, runs) and finished and not self._too_rare):
             return False
-        self._shrinker.go_on_from(unscrubbed)
+        self._shrinker.go_on_from(self._unscrubbed or self._shrinker.smallest)
         return True
 
     def _adopt_rate(self, failures: int, runs: int) -> bool:
         """Ask for the passes that this rate calls for, and say whether they are more than before."""
         oracle, before = self._oracle, self._oracle.target.repeats
+        if runs and not failures and self._shrinker.best is oracle.target.original.model:
+            oracle.session.distrust_forks(oracle.target)
         self._shrinker.knows_rate = True
         # The run that found this model counts too.
         oracle.retarget(oracle.target.with_failure_rate(failures + 1, runs + 1))

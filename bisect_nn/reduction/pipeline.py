@@ -26,6 +26,7 @@ from bisect_nn.oracle.target import Failing, Target
 from bisect_nn.reduction.first_failure import find_target
 from bisect_nn.reduction.locate import locate
 from bisect_nn.reduction.multiple_failures import reduce_other_causes
+from bisect_nn.reduction.phases import Phase, usual_runs
 from bisect_nn.reduction.plan import LEAST_RUNS, Plan
 from bisect_nn.reduction.result import Interrupted, OtherFailure, Reduction
 from bisect_nn.reduction.single_failure import CauseReducer
@@ -66,7 +67,9 @@ def reduce_model(
         folders = private_folders(model, config, output)
         reducer = CauseReducer(plan, folder, redactor_for(runner.config, folders, names=opened.bare.names()))
 
-        target, pinned = _first_target(session, opened, plan, folder)
+        progress.usual_runs = usual_runs(plan)
+        with progress.phase(Phase.ORIGINAL):
+            target, pinned = _first_target(session, opened, plan, folder)
         if pinned and pinned.result.passes:  # The pinned model is the workaround.
             plan = replace(plan, workaround=False)
         try:
@@ -76,6 +79,7 @@ def reduce_model(
             result = _reduce_target(Oracle(session, target), opened, reducer, plan, folder)
         session.mark_finished(target)
         result = replace(result, offload=target.original.outcome.observation.offload, pinned=pinned)
+        result = replace(result, runs_by_phase={phase: dict(steps) for phase, steps in progress.runs.items()})
         return replace(result, notes=list(progress.notes), runs=budget.runs, seconds=budget.elapsed)
 
 
@@ -96,7 +100,7 @@ def _reduce_target(
         return result
     # Its runs are full-size, so it comes when all else is written.
     try:
-        with oracle.session.distrusting_earlier_starts():
+        with oracle.session.progress.phase(Phase.WORKAROUND), oracle.session.distrusting_earlier_starts():
             as_given, briefly = opened.as_given(repro.original), partial(locate, _PROBES_FOR_A_LATER_FAILURE)
             return replace(result, workaround=find_workaround(oracle, repro, as_given, folder, briefly))
     except KeyboardInterrupt:

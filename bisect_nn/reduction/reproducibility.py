@@ -2,32 +2,40 @@
 
 from dataclasses import replace
 
-from bisect_nn.bundle.explanation import Explanation
 from bisect_nn.bundle.repro import Repro
 from bisect_nn.errors import InputError, ToolchainError
 from bisect_nn.failure import Kind, Verdict
+from bisect_nn.failure.kinds import MISMATCHES
 from bisect_nn.oracle.oracle import Oracle
 from bisect_nn.oracle.target import Failing
 from bisect_nn.text.units import counted
+from bisect_nn.toolchain.kinds.base import Start
 
-# With the run that found the result and the last check, seven repeats miss a rate of 70% once in 17 times.
+# Nine failing runs, and none that should have failed and did not, miss a rate of 70% once in 25 times.
+_STEADY = 9
 _REPEATS, _FEW_REPEATS = 7, 2
-REPEATS_IF_FLAKY = 20
+REPEATS_IF_FLAKY = 12
 # A rare failure is run on until it has come a few times, as far as these runs and seconds allow.
 _ENOUGH_FAILURES, _MOST_REPEATS, _MOST_SECONDS = 3, 100, 600.0
 _SLOW_SECONDS = 60.0
 _LEAST_LAST_CHECKS = 10
 
 
-def measure_rate(oracle: Oracle, result: Failing) -> tuple[int, int]:
-    """How many times the result fails, in how many runs. For a hang, only a run that ends is counted."""
+def measure_rate(oracle: Oracle, result: Failing, seen_to_fail: int = 0) -> tuple[int, int]:
+    """How many times the result fails, in how many runs. For a hang, only a run that ends is counted.
+
+    `seen_to_fail` counts the earlier runs that speak for a steady failure.
+    """
     if oracle.target.is_hang:
         # The last check will find this run in the cache, so the full timeout is paid only once.
-        runs = oracle.repeat(result.model, [_last_check_label(oracle, 0)])
+        runs = oracle.repeat(result.model, [_last_check_label(oracle, 0)], Start.COLD)
         return 0, sum(verdict not in (Verdict.SAME, Verdict.UNDECIDED) for verdict, _ in runs)
     # Placing nodes is a decision and no accident, so a fallback needs few repeats too.
     is_enough = result.outcome.observation.seconds > _SLOW_SECONDS or result.outcome.kind is Kind.FALLBACK
     count = _FEW_REPEATS if is_enough else _REPEATS
+    # Wrong numbers are what a race gives, and it gets rarer as the model shrinks.
+    if result.outcome.kind not in MISMATCHES:
+        count = max(1, min(count, _STEADY - seen_to_fail - 1))  # The last check is one more.
     verdicts: list[Verdict] = []
     for numbers in (range(count), range(count, REPEATS_IF_FLAKY)):
         verdicts += [verdict for verdict, _ in oracle.repeat(result.model, (f"repeat {n}" for n in numbers))]
@@ -43,10 +51,12 @@ def measure_rate(oracle: Oracle, result: Failing) -> tuple[int, int]:
 
 
 def last_check(oracle: Oracle, repro: Repro) -> Repro:
-    """The repro with a failing run that was made for this purpose. Raises if it no longer fails."""
+    """The repro with a failing run that was made for this purpose, from a cold start. Raises if it no longer fails."""
     most, runs, attempts = max(_LEAST_LAST_CHECKS, 2 * oracle.target.repeats), 0, 0
     for attempt in range(most):
-        for verdict, outcome in oracle.repeat(repro.model, [_last_check_label(oracle, attempt)]):
+        for verdict, outcome in oracle.repeat(repro.model, [_last_check_label(oracle, attempt)], Start.COLD):
+            if verdict is not Verdict.SAME and (oracle.target.repeats == 1 or attempt + 1 == most):
+                oracle.session.distrust_forks(oracle.target)
             runs += verdict is not Verdict.UNDECIDED
             attempts += 1
             if verdict is Verdict.SAME:
@@ -74,19 +84,8 @@ def _with_late_flakiness(oracle: Oracle, repro: Repro) -> Repro:
     if oracle.target.repeats > 1:
         return repro
     oracle.retarget(oracle.target.with_failure_rate(*repro.reproduced))
-    warning = (
-        "The failure proved flaky only at the last check, so the model may not be minimal, and no experiment "
-        "is reported."
-    )
-    return replace(
-        repro,
-        minimal=False,
-        warnings=[*repro.warnings, warning],
-        explanation=Explanation(cut_short=True),
-        passing=None,
-        experiment_models=(),
-        stopped_early=True,
-    )
+    warning = "The failure proved flaky only at the last check, so the model may not be minimal."
+    return replace(repro, minimal=False, warnings=[*repro.warnings, warning], stopped_early=True)
 
 
 def _unchecked(oracle: Oracle, repro: Repro, passes: int) -> Repro:

@@ -1,7 +1,7 @@
 """What a reduction returns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from bisect_nn.bundle.explanation import Explanation, Occurrence
@@ -83,6 +83,8 @@ class Reduction:
     """For wrong numbers, `toolchain`, or `unknown` if the precision's share in them could not be computed."""
     why: str = ""
     """What shows that."""
+    runs_by_phase: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    """For each phase, the finished runs of each of its passes."""
 
     @property
     def model(self) -> Path:
@@ -92,7 +94,8 @@ class Reduction:
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C or SIGTERM during a reduction. `partial` holds the best model so far, which is not scrubbed.
 
-    If only the search for a workaround was left, `finished` is the result, and `partial` is its bundle.
+    If only the experiments or the search for a workaround were left, `finished` is the result so far, and
+    `partial` is its bundle.
     """
 
     def __init__(self, partial: Path, nodes: int, finished: Reduction | None = None) -> None:

@@ -12,20 +12,22 @@ from bisect_nn.failure import Outcome
 from bisect_nn.failure.accuracy import cause_text
 from bisect_nn.failure.redact import Redactor
 from bisect_nn.graph.candidate import Candidate
-from bisect_nn.graph.ir import walk
-from bisect_nn.graph.ir.index import label
 from bisect_nn.oracle.oracle import Oracle
+from bisect_nn.oracle.session import ForksMislead
 from bisect_nn.oracle.shrinker import Shrinker
 from bisect_nn.reduction.blame import Innocent, can_measure_blame, measure_blame, no_ticket
+from bisect_nn.reduction.culprits import culprits_of
 from bisect_nn.reduction.explain.confirmation import Confirmation
-from bisect_nn.reduction.explain.explain import explain
+from bisect_nn.reduction.explain.explain import NOT_YET, explain, unexplained
 from bisect_nn.reduction.minimize import Minimizer, NotScrubbedError
+from bisect_nn.reduction.phases import Phase
 from bisect_nn.reduction.plan import Plan
 from bisect_nn.reduction.reproducibility import last_check
-from bisect_nn.reduction.result import Culprit, Interrupted, Reduction
+from bisect_nn.reduction.result import Interrupted, Reduction
 from bisect_nn.text.units import counted
 
 _MOST_INNOCENT = 3
+_RUNS_IF_FLAKY = 40
 _NUMBERED = re.compile(r"(?:repro|names|places|experiments)-(\d+)(?:\.\w+)?")
 
 
@@ -40,11 +42,39 @@ class CauseReducer:
                 self._folder.remove(path.name)
 
     def reduce(self, shrinker: Shrinker, number: int = 1) -> tuple[Repro, Reduction]:
-        """If this is stopped, the best model so far is left in `partial/`."""
+        """If this is stopped before there is a bundle, the best model so far is left in `partial/`."""
+        repro, blame = self._checked_or_partial(shrinker)
+        oracle, plan, progress = shrinker.oracle, self._plan, shrinker.oracle.session.progress
+        suffix, first = f"-{number}" if number > 1 else "", None
+        try:
+            if plan.explain or plan.also:
+                first = self._write(unexplained(repro, blame or NOT_YET), oracle, suffix, for_vendor=False)
+                safe = "scrubbed" if first.safe_to_post else "NOT safe to post"
+                progress.say(
+                    f"a first bundle is in {first.archive} ({safe}); what follows adds to its report"
+                )
+            with progress.phase(Phase.EXPLAIN):
+                repro = explain(
+                    repro, oracle, self._redact, experiment=plan.explain, also=plan.also, blame=blame
+                )
+                progress.step("files for the vendor", repro.model.node_count)
+                return repro, self._write(repro, oracle, suffix)
+        except KeyboardInterrupt:
+            oracle.session.close()
+            place = first.bundle if first else private.write_partial(self._folder, shrinker.smallest)
+            raise Interrupted(place, shrinker.best.node_count, first) from None
+
+    def _checked_or_partial(self, shrinker: Shrinker) -> tuple[Repro, Confirmation | None]:
         oracle = shrinker.oracle
         try:
-            repro = self._repro(shrinker)
-            return repro, self._write(repro, oracle, f"-{number}" if number > 1 else "")
+            try:
+                return self._checked(shrinker)
+            except ForksMislead:
+                oracle.session.progress.note(
+                    "the failure is not the same in the warm worker, so the search begins again without one"
+                )
+                shrinker.start_over()
+                return self._checked(shrinker)
         except KeyboardInterrupt:
             oracle.session.close()
             partial = private.write_partial(self._folder, shrinker.smallest)
@@ -70,13 +100,19 @@ class CauseReducer:
                     private.write_partial(self._folder, shrinker.smallest)
             raise
 
-    def _repro(self, shrinker: Shrinker) -> Repro:
-        oracle, plan = shrinker.oracle, self._plan
-        with oracle.session.budget.keeping_back(1):
-            repro, blame = self._minimized(shrinker)
-            repro = explain(repro, oracle, self._redact, experiment=plan.explain, also=plan.also, blame=blame)
-        shrinker.begin("last check")
-        return last_check(oracle, repro)
+    def _checked(self, shrinker: Shrinker) -> tuple[Repro, Confirmation | None]:
+        """If the last check is the first run to show that the failure is flaky, the search goes round again."""
+        oracle, session = shrinker.oracle, shrinker.oracle.session
+        while True:
+            with session.budget.keeping_back(1):
+                repro, blame = self._minimized(shrinker)
+            repeats = oracle.target.repeats
+            with session.progress.phase(Phase.CHECK):
+                shrinker.begin("last check")
+                repro = last_check(oracle, repro)
+            if oracle.target.repeats == repeats or not session.budget.allows(_RUNS_IF_FLAKY):
+                return repro, blame
+            session.remember_passes_needed(oracle.target)
 
     def _minimized(self, shrinker: Shrinker) -> tuple[Repro, Confirmation | None]:
         """For wrong numbers, the search goes on past a pattern that is not to blame for them."""
@@ -86,8 +122,9 @@ class CauseReducer:
             repro = Minimizer(shrinker, self._plan).run()
             if repro.stopped_early or not can_measure_blame(original.outcome):
                 return repro, None
-            shrinker.begin("blame")
-            blame = measure_blame(oracle, repro.model, searched)
+            with oracle.session.progress.phase(Phase.CHECK):
+                shrinker.begin("blame")
+                blame = measure_blame(oracle, repro.model, searched)
             if not isinstance(blame, Innocent):
                 for reason in reasons:
                     oracle.session.progress.note(reason)
@@ -105,10 +142,10 @@ class CauseReducer:
         )
         raise no_ticket(original.outcome, f"No node was found to blame: {'; '.join(reasons)}.{cause}")
 
-    def _write(self, repro: Repro, oracle: Oracle, suffix: str) -> Reduction:
+    def _write(self, repro: Repro, oracle: Oracle, suffix: str, for_vendor: bool = True) -> Reduction:
         folder, name, session = self._folder, f"repro{suffix}", oracle.session
         budget = session.budget
-        report = write_bundle(folder, name, repro, oracle, self._redact, self._plan.include)
+        report = write_bundle(folder, name, repro, oracle, self._redact, self._plan.include, for_vendor)
         private.write_name_map(folder, f"names{suffix}.json", repro.model)
         private.write_experiments(folder, f"experiments{suffix}", repro.experiment_models)
         places = [
@@ -122,7 +159,7 @@ class CauseReducer:
             archive=folder.path / f"{name}.zip",
             failure=repro.outcome.summary,
             signature=report.failure.signature,
-            culprits=[] if repro.stopped_early else _culprits(repro.model),
+            culprits=[] if repro.stopped_early else culprits_of(repro.model),
             nodes_before=repro.original.node_count,
             nodes_after=repro.model.node_count,
             bytes_before=repro.original.byte_size,
@@ -152,17 +189,5 @@ def _with_reason(outcome: Outcome) -> str:
 
 
 def _named(model: Candidate) -> str:
-    *others, last = _culprits(model)
+    *others, last = culprits_of(model)
     return f"{last.op_type} {last.name!r}" + (f" with {counted(len(others), 'more node')}" if others else "")
-
-
-def _culprits(model: Candidate) -> list[Culprit]:
-    back = model.renaming.backwards()
-    return [
-        Culprit(
-            (back.nodes if node.name else back.tensors).get(label(node), label(node)),
-            back.others.get(node.op_type, node.op_type),
-        )
-        for node in walk.live_nodes(model.proto)
-        if not walk.is_constant(node)
-    ]

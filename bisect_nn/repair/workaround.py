@@ -40,7 +40,7 @@ def find_workaround(
 ) -> WorkaroundSearch:
     """`as_given` is the user's model before any shape was written into it, with the sample of the failing run."""
     session, target, original = oracle.session, oracle.target, repro.original
-    session.progress.step("workaround", original.node_count)
+    session.progress.step("workaround")
     runs = Runs(session, target.classifier, target.scope, partial(_like, original, as_given), [as_given])
     runs.repeats = target.repeats
     builder, prover = Builder(as_given, runs.toolchain.options), Prover(as_given, as_given.samples[:1])

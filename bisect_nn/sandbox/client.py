@@ -48,8 +48,8 @@ class Sandbox:
         self._send(str(self.root))
 
     @contextlib.contextmanager
-    def scratch(self) -> Iterator[Path]:
-        folder = self.root / str(next(self._numbers))
+    def scratch(self, name: str = "") -> Iterator[Path]:
+        folder = self.root / (name or str(next(self._numbers)))
         folder.mkdir()
         try:
             yield folder

@@ -20,6 +20,10 @@ class Command:
     """Patterns of lines to keep even from the middle of an overlong log."""
     inspect: Sequence[str] = ()
     """A command that runs before `cleanup` if the main one ended by itself, to ask how the container ended."""
+    starts_worker: bool = False
+    """True if the program is to stay as a warm worker. It is told so by a variable, and says when it is ready."""
+    forks: bool = False
+    """True if a fork of the warm worker runs in place of the program."""
 
 
 class Ending(str, Enum):
@@ -28,6 +32,12 @@ class Ending(str, Enum):
     MEMORY = "memory"
     CANCELLED = "cancelled"
     NOT_STARTED = "not started"
+    READY = "ready"
+    """The program stays as the warm worker."""
+    NOT_FORKABLE = "not forkable"
+    """It was ready, but had threads or helpers that a fork would lack."""
+    NO_WORKER = "no worker"
+    """There is none to fork, or it has died."""
 
 
 @dataclass(frozen=True)

@@ -25,9 +25,14 @@ def die_with_parent() -> None:
     _libc.prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
 
 
-def exceeds(memory: int) -> bool:
+def descendants(spare: int = 0) -> list[psutil.Process]:
+    """All of them but the one with this id."""
+    return [process for process in psutil.Process().children(recursive=True) if process.pid != spare]
+
+
+def exceeds(memory: int, spare: int = 0) -> bool:
     """Whether the descendants together use more memory than this, or have multiplied out of hand."""
-    processes = psutil.Process().children(recursive=True)
+    processes = descendants(spare)
     if len(processes) > MAX_PROCESSES:
         return True
     # RSS is cheap to read but counts shared pages once for each fork, so PSS confirms it.
@@ -50,11 +55,11 @@ def signal_group(leader: int, number: int) -> None:
         os.killpg(leader, number)
 
 
-def kill_descendants() -> None:
-    for process in psutil.Process().children(recursive=True):
+def kill_descendants(spare: int = 0) -> None:
+    for process in descendants(spare):
         with contextlib.suppress(psutil.Error, OSError):
             # A whole group dies at once, which a program that forks without end cannot outrun.
-            if (group := os.getpgid(process.pid)) != os.getpgrp():
+            if (group := os.getpgid(process.pid)) not in (os.getpgrp(), spare):
                 signal_group(group, signal.SIGKILL)
             process.kill()
 

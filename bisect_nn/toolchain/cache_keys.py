@@ -94,6 +94,7 @@ def _later_settings(config: Config) -> dict[str, object]:
         "whole_outputs": limits != (None, None)
         and tuple(one if one is None else float(one) for one in limits),
         "precision": config.precision,
+        "cold": not config.warm,
     }
     return {name: value for name, value in settings.items() if value}
 

@@ -59,6 +59,7 @@ class Config:
     min_sqnr: float | None = None
     min_cosine: float | None = None
     precision: str | None = None
+    warm: bool = True
 
     def __post_init__(self) -> None:
         if self.cmd is not None:
@@ -186,6 +187,7 @@ class ToolchainOptions(TypedDict, total=False):
     min_sqnr: float | None
     min_cosine: float | None
     precision: str | None
+    warm: bool
 
 
 def make_config(backend: PathLike | Predicate | None, given: Mapping[str, Any]) -> Config:

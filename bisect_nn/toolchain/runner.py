@@ -11,7 +11,7 @@ from bisect_nn.graph.candidate import Candidate
 from bisect_nn.text.progress import Notify, ignore
 from bisect_nn.toolchain.config import Config
 from bisect_nn.toolchain.kinds import Toolchain, toolchain_for
-from bisect_nn.toolchain.kinds.base import Cancelled, Slot
+from bisect_nn.toolchain.kinds.base import Cancelled, Slot, Start
 from bisect_nn.toolchain.vocabulary import vocabulary_of
 
 # A device may restart for reasons of its own, so a reboot counts as a failure only when it repeats.
@@ -56,14 +56,14 @@ class Runner:
         if not self.toolchain.reports_version:
             return Outcome(Status.PASS, Observation(0, "", 0), "passes")
         classifier = replace(self.classifier(), match=None, least_offload=None)
-        return self._classified(classifier, None, _LOCATE_TIMEOUT, False, None)
+        return self._classified(classifier, None, _LOCATE_TIMEOUT, Start.COLD, None)
 
     def run(
         self,
         candidate: Candidate,
         classifier: Classifier,
         timeout: float | None = None,
-        debug: bool = False,
+        start: Start = Start.COLD,
         cancel: threading.Event | None = None,
         longest_wait: float = math.inf,
     ) -> Outcome:
@@ -71,7 +71,7 @@ class Runner:
         timeout = timeout or self.config.full_timeout
         waited, pause, reboots = 0.0, 0.25, 0
         while True:
-            outcome = self._classified(classifier, candidate, timeout, debug, cancel)
+            outcome = self._classified(classifier, candidate, timeout, start, cancel)
             reboots += outcome.kind is Kind.REBOOT
             if not outcome.retry and (outcome.kind is not Kind.REBOOT or reboots >= _REBOOTS):
                 return outcome
@@ -91,12 +91,12 @@ class Runner:
         classifier: Classifier,
         candidate: Candidate | None,
         timeout: float,
-        debug: bool,
+        start: Start,
         cancel: threading.Event | None,
     ) -> Outcome:
         slot = self._free.get()
         try:
-            seen = slot.observe(candidate, timeout, debug, cancel)
+            seen = slot.observe(candidate, timeout, start, cancel)
         finally:
             self._free.put(slot)
         # A driver that refuses one of the user's options reports bad usage, and no broken setup.

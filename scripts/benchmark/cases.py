@@ -31,6 +31,10 @@ class Case:
     fault_arguments: Callable[[], list[str]]
     reads_inputs: bool = False
     shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    backend: Callable[[], list[str]] | None = None
+    """For a real failure, the flags with which a user would choose its built-in backend."""
+    seed: int = 0
+    """It decides in which runs a flaky fault strikes."""
 
     def toolchain(self, trace: Path, *, seed: int | None = None, delay: float = 0) -> list[str]:
         """The toolchain's command, up to the model."""
@@ -65,7 +69,7 @@ def planted(
     )
 
 
-def _observed(command: Callable[[], list[Path]], status: int, regex: str) -> Callable[[], list[str]]:
+def _observed(command: Callable[[], list[Path | str]], status: int, regex: str) -> Callable[[], list[str]]:
     return lambda: ["--real", shlex.join(map(str, command())), f"--status={status}", f"--regex={regex}"]
 
 
@@ -73,7 +77,37 @@ def _ort(trigger: str, host: str, status: int, regex: str = "", reads_inputs: bo
     needed = TRIGGERS[trigger].needed
     arguments = _observed(lambda: [python_for("ort"), HERE / "run_ort.py"], status, regex)
     model, reason = partial(hosts.buried, trigger, host), f"The smallest known trigger: {', '.join(needed)}."
-    return Case(trigger, host, model, len(needed), reason, status, regex, arguments, reads_inputs)
+    return Case(
+        trigger,
+        host,
+        model,
+        len(needed),
+        reason,
+        status,
+        regex,
+        arguments,
+        reads_inputs,
+        backend=lambda: ["--backend", "ort", "--python", str(python_for("ort"))],
+    )
+
+
+def _htp(
+    name: str,
+    model: Callable[[], Path],
+    host: str,
+    reason: str,
+    ending: tuple[int, str],
+    stage: str,
+    *options: str,
+) -> Case:
+    def backend() -> list[str]:
+        flags = ["--backend", "ort-qnn", "--python", str(python_for("ort-qnn"))]
+        return (
+            flags + ["--stop-after=compile"] * (stage == "compile") + [f"--option={one}" for one in options]
+        )
+
+    arguments = _observed(lambda: [python_for("ort-qnn"), HERE / "run_htp.py", stage, *options], *ending)
+    return Case(name, host, model, 1, reason, *ending, arguments, backend=backend)
 
 
 # pnnx dies the same way after any error of its embedded runtime, and only this line tells them apart.
@@ -147,6 +181,23 @@ _ALL = [
     _ort("ort_qdq_conv_per_channel", "ppocr_cls", 1, "result zero point must be a scalar"),
     _ort("ort_dq_int32_reshape", "light_shufflenet", 1, r"tensor\(int32\).*operator \(QuantizeLinear\)"),
     _ort("ort_int_div_zero", "ppocr_cls", -signal.SIGFPE, reads_inputs=True),
+    _htp(
+        "htp_hard_sigmoid",
+        partial(hosts.frozen, "ppocr_cls"),
+        "ppocr_cls",
+        "With no chip named, the compiler lacks HardSigmoid. The model is unmodified.",
+        (1, "no properties registered for q::QNN_HardSigmoid"),
+        "compile",
+    ),
+    _htp(
+        "htp_average_pool",
+        partial(hosts.buried, "qnn_avgpool_segv", "ppocr_cls"),
+        "ppocr_cls",
+        "An AveragePool with SAME_UPPER padding kills the emulator.",
+        (-signal.SIGSEGV, ""),
+        "run",
+        "soc_model=57",
+    ),
     Case(
         "pnnx",
         "light_squeezenet",

@@ -4,12 +4,12 @@ import json
 import random
 import signal
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache, partial
 from pathlib import Path
 
 from scripts.benchmark import hosts
-from scripts.benchmark.cases import Case, planted
+from scripts.benchmark.cases import CASES, Case, planted
 from scripts.benchmark.patterns import Pattern
 from scripts.benchmark.survey import Survey
 from scripts.benchmark.view import View
@@ -49,7 +49,7 @@ def _large_values(survey: Survey) -> Iterator[Pattern]:
 
 
 def _inner_outputs(survey: Survey) -> Iterator[Pattern]:
-    return (Pattern("reads output", [node.op_type]) for node in survey.nodes if survey.feeders(node))
+    return (Pattern("reads output", [node.op_type]) for node in survey.nodes if survey.inner_inputs(node))
 
 
 KINDS: dict[str, tuple[tuple[str, ...], Callable[[Survey], Iterable[Pattern]], str]] = {
@@ -95,17 +95,18 @@ def generate(kind: str, seed: int) -> Case:
         fault["decoy"] = asdict(Pattern("reads input", [draw.choice(ops)]))
     elif kind == "inner_output":
         readers = [node for node in survey.nodes if node.op_type == pattern.ops[0]]
-        read = [
-            name
-            for node in readers
-            for one in survey.feeders(node)
-            for name in one.output
-            if name in node.input
-        ]
+        read = [name for node in readers for name in survey.inner_inputs(node)]
         model = partial(hosts.with_output, draw.choice(read))
     smallest = len(pattern.ops) + (kind in ("inner_output", "if_needed"))
     about = " ".join(filter(None, [", ".join(pattern.ops), pattern.attribute, str(pattern.numbers or "")]))
-    return planted(f"{kind}-{seed}", host, smallest, about, model, kind == "value", json.dumps(fault))
+    case = planted(f"{kind}-{seed}", host, smallest, about, model, kind == "value", json.dumps(fault))
+    return replace(case, seed=seed)
+
+
+def case_called(name: str) -> Case:
+    """A fixed case, or a generated one as `KIND-SEED`."""
+    kind, _, seed = name.rpartition("-")
+    return generate(kind, int(seed)) if kind in KINDS and seed.isdigit() else CASES[name]
 
 
 @cache

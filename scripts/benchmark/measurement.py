@@ -1,7 +1,8 @@
 """One tool's figures on one case, and their store in the cache."""
 
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from scripts.benchmark.trace import Check, Run, Verdict, busy_seconds
@@ -33,6 +34,11 @@ class Measurement:
     wall: float
     harness: float
     """Wall time during which the toolchain was not running."""
+    wall_to_result: float | None = None
+    runs_to_bundle: int | None = None
+    """Runs that had started when a scrubbed bundle first appeared."""
+    phases: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    """The runs of each phase and pass, by nnbisect's own count."""
 
     @property
     def harness_per_run(self) -> float | None:

@@ -31,6 +31,11 @@ class Survey:
         found = {one.output[0]: one for one in self.view.feeders(node) if one.output[0] in self._varying}
         return list(found.values())
 
+    def inner_inputs(self, node: NodeProto) -> list[str]:
+        """The tensors of a known rank that it reads from other nodes."""
+        made = (name for feeder in self.feeders(node) for name in feeder.output)
+        return [name for name in made if name in node.input and self.view.shape(name)]
+
     def single_ops(self) -> Iterator[Pattern]:
         for node in self.nodes:
             settings = attribute_numbers(node).items()

@@ -1,9 +1,11 @@
 """The results as Markdown."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from statistics import median
 
 from scripts.benchmark.cases import CASES
+from scripts.benchmark.generated import KINDS, case_called
 from scripts.benchmark.measurement import Measurement
 
 Results = Mapping[str, Measurement]
@@ -16,14 +18,12 @@ def _size(count: float) -> str:
 _COLUMNS: dict[str, tuple[Callable[[Measurement], float | None], Callable[[float], str]]] = {
     "Nodes": (lambda m: m.result.nodes, "{:g}".format),
     "Bytes": (lambda m: m.result.bytes, _size),
-    "Zip": (lambda m: m.result.zipped, _size),
     "Runs to result": (lambda m: m.runs_to_result, "{:g}".format),
     "Sent to result": (lambda m: m.sent_to_result, "{:.1f}x".format),
+    "Runs to bundle": (lambda m: m.runs_to_bundle, "{:g}".format),
     "All runs": (lambda m: m.runs, "{:g}".format),
-    "All sent": (lambda m: m.sent, "{:.1f}x".format),
     "Wall": (lambda m: m.wall, "{:.1f} s".format),
-    "Harness": (lambda m: m.harness, "{:.1f} s".format),
-    "Harness a run": (lambda m: m.harness_per_run, lambda seconds: f"{1000 * seconds:.0f} ms"),
+    "Own time a run": (lambda m: m.harness_per_run, lambda seconds: f"{1000 * seconds:.0f} ms"),
 }
 
 
@@ -32,31 +32,55 @@ def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def is_smallest(case: str, measurement: Measurement) -> bool:
-    return measurement.result.same_failure and measurement.result.nodes <= CASES[case].smallest
+    return measurement.result.same_failure and measurement.result.nodes <= case_called(case).smallest
 
 
-def case_table() -> str:
+def case_tables() -> str:
+    kinds = markdown(["Kind", "What fails"], ([kind, about] for kind, (_, _, about) in KINDS.items()))
     rows = ([case.name, case.host, str(case.smallest), case.reason] for case in CASES.values())
-    return markdown(["Case", "Model", "Smallest", "What fails"], rows)
+    return f"{kinds}\n\n{markdown(['Case', 'Model', 'Smallest', 'What fails'], rows)}"
 
 
-def tool_table(results: Results) -> str:
-    rows = [
-        [name, str(each.model_nodes), str(CASES[name].smallest), *_medians([each]), _notes(each)]
+def each_case(results: Results) -> str:
+    rows = (
+        [name, case.host, case.reason, str(case.smallest), *_medians([each]), _notes(each)]
         for name, each in results.items()
-    ]
-    rows.append(["**median**", "", "", *_medians(list(results.values())), ""])
-    return markdown(["Case", "Model nodes", "Smallest", *_COLUMNS, "Notes"], rows)
+        for case in [case_called(name)]
+    )
+    return markdown(["Case", "Model", "What fails", "Smallest", *_COLUMNS, "Notes"], rows)
 
 
-def summary(tools: Mapping[str, Results]) -> str:
-    """Medians over the cases that every tool has a result for."""
-    names = [name for name in CASES if all(name in results for results in tools.values())]
+def summary(title: str, groups: Mapping[str, Results]) -> str:
+    """A row of medians for each group of results."""
     rows = []
-    for tool, results in tools.items():
-        smallest = sum(is_smallest(name, results[name]) for name in names)
-        rows.append([tool, f"{smallest} of {len(names)}", *_medians([results[name] for name in names])])
-    return markdown(["Medians", "At the smallest", *_COLUMNS], rows)
+    for group, results in groups.items():
+        smallest = sum(is_smallest(name, each) for name, each in results.items())
+        rows.append([group, f"{smallest} of {len(results)}", *_medians(list(results.values()))])
+    return markdown([title, "At the smallest", *_COLUMNS], rows)
+
+
+def by_kind(results: Results) -> str:
+    groups: dict[str, dict[str, Measurement]] = {}
+    for name, each in results.items():
+        groups.setdefault(name.partition("-")[0], {})[name] = each
+    return summary("Kind", groups)
+
+
+def by_phase(results: Results) -> str:
+    """The mean runs of each phase and of its passes."""
+    totals: dict[str, Counter[str]] = {}
+    for each in results.values():
+        for phase, passes in each.phases.items():
+            totals.setdefault(phase, Counter()).update(passes)
+    rows = (
+        [phase, f"{passes.total() / len(results):.1f}", ", ".join(_shares(passes, len(results)))]
+        for phase, passes in totals.items()
+    )
+    return markdown(["Phase", "Mean runs", "Of which"], rows)
+
+
+def _shares(passes: Counter[str], cases: int) -> list[str]:
+    return [f"{name} {runs / cases:.1f}" for name, runs in passes.most_common() if runs >= cases / 20]
 
 
 def _medians(measurements: Sequence[Measurement]) -> list[str]:

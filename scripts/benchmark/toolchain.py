@@ -52,13 +52,15 @@ def _draw(arguments: argparse.Namespace) -> float:
     return random.Random(f"{arguments.seed}:{len(trace.read(arguments.trace))}").random()
 
 
-def _real(view: View, arguments: argparse.Namespace) -> tuple[Verdict, int]:
+def _real(view: View, arguments: argparse.Namespace) -> tuple[Verdict, int, float]:
+    """The last is the seconds that the program itself took."""
     # A converter may write beside the model, so it gets a copy.
     with tempfile.TemporaryDirectory() as folder:
         shutil.copyfile(arguments.model, Path(folder, "model.onnx"))
         for weights in view.external_files():
             shutil.copyfile(weights, Path(folder, weights.name))
         inputs = [str(arguments.inputs.absolute())] if arguments.inputs else []
+        start = time.monotonic()
         done = subprocess.run(
             [*shlex.split(arguments.real), "model.onnx", *inputs],
             cwd=folder,
@@ -67,10 +69,11 @@ def _real(view: View, arguments: argparse.Namespace) -> tuple[Verdict, int]:
             text=True,
             errors="replace",
         )
+        seconds = time.monotonic() - start
     print(done.stdout, end="")
     if done.returncode == arguments.status and re.search(arguments.regex, done.stdout):
-        return Verdict.TARGET, done.returncode
-    return Verdict.OTHER if done.returncode else Verdict.PASS, done.returncode
+        return Verdict.TARGET, done.returncode, seconds
+    return Verdict.OTHER if done.returncode else Verdict.PASS, done.returncode, seconds
 
 
 def _parse() -> argparse.Namespace:
@@ -95,13 +98,17 @@ def main() -> int:
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     view = View(arguments.model, arguments.inputs)
     time.sleep(arguments.delay)
+    seconds = 0.0
     try:
-        verdict, status = _real(view, arguments) if arguments.real else _planted(view, arguments)
+        verdict, status, seconds = (
+            _real(view, arguments) if arguments.real else (*_planted(view, arguments), 0.0)
+        )
     except Exception as error:  # A model that cannot be inferred or run is still a run, and not a pass.
         print(f"ERROR: cannot read the model: {error}", file=sys.stderr)
         verdict, status = Verdict.OTHER, 2
-    run = trace.Run(len(view.nodes), view.bytes(), view.check(), verdict, start, time.monotonic())
-    trace.append(arguments.trace, run)
+    size, check, end = view.bytes(), view.check(), time.monotonic()
+    observing = end - start - seconds if seconds else 0.0
+    trace.append(arguments.trace, trace.Run(len(view.nodes), size, check, verdict, start, end, observing))
     if status < 0:
         signal.raise_signal(-status)
     return status

@@ -29,6 +29,8 @@ class Run:
     verdict: Verdict
     start: float
     end: float
+    observing: float = 0.0
+    """The seconds of the run that went into watching a real toolchain, which its user would not spend."""
 
 
 def append(path: Path, run: Run) -> None:

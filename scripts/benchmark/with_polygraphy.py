@@ -1,5 +1,6 @@
 """Run `polygraphy debug reduce` on a case, with all the help that its documentation recommends."""
 
+import math
 import os
 import shlex
 import signal
@@ -61,7 +62,8 @@ class _Attempt:
         self._case, self._folder, self._caps, self._values = case, folder, caps, values
         self._record = folder / "trace.jsonl"
         self._program = _program(case)
-        self._wall = 0.0
+        self._commands: list[tuple[float, float]] = []
+        """When each of its commands started and ended."""
         folder.mkdir()
 
     def reduce(self, fold: bool) -> tuple[Measurement, bool]:
@@ -80,11 +82,14 @@ class _Attempt:
         for large in self._folder.glob("*.onnx"):
             large.unlink()
         size = len(View(self._case.model()).nodes)
-        return measure(size, result, trace.read(self._record), self._wall), note in (
-            "",
-            "bisect capped",
-            "linear capped",
-        )
+        runs = trace.read(self._record)
+        found = measure(size, result, runs, self._wall_until(math.inf))
+        early = runs[: found.runs_to_result]
+        waited = self._wall_until(early[-1].end if early else math.inf) - sum(run.observing for run in early)
+        return replace(found, wall_to_result=waited), note in ("", "bisect capped", "linear capped")
+
+    def _wall_until(self, moment: float) -> float:
+        return sum(min(end, moment) - start for start, end in self._commands if start < moment)
 
     def _prepare(self, fold: bool) -> tuple[Path, str]:
         original, prepared = self._case.model(), self._folder / "prepared.onnx"
@@ -101,7 +106,7 @@ class _Attempt:
         options = [f"--fail-code={case.status}", *[f"--fail-regex={case.regex}"] * bool(case.regex)]
         if case.host in VALUE_RANGES:
             options += ["--val-range", VALUE_RANGES[case.host]]
-        options += ["--check", *case.toolchain(self._record, seed=0), "polygraphy_debug.onnx"]
+        options += ["--check", *case.toolchain(self._record, seed=case.seed), "polygraphy_debug.onnx"]
         options += [str(self._values)] if self._values else []
         for mode, most in (("bisect", None), ("linear", self._caps.linear_runs)):
             output = self._folder / f"{mode}.onnx"
@@ -137,7 +142,7 @@ class _Attempt:
                         break
                 return "capped"
             finally:
-                self._wall += time.monotonic() - start
+                self._commands.append((start, time.monotonic()))
                 if process.poll() is None:
                     os.killpg(process.pid, signal.SIGKILL)
                     process.wait()

@@ -67,7 +67,7 @@ class FakeToolchain(Toolchain):
     def open_slots(self, jobs):
         return [self] * jobs
 
-    def observe(self, candidate, timeout, debug, cancel):
+    def observe(self, candidate, timeout, start, cancel):
         seen = self._behaviour(candidate, sum(digest == candidate.digest for digest, _ in self.runs))
         self.runs.append((candidate.digest, timeout))
         self.now += min(seen.seconds, timeout)

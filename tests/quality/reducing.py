@@ -3,7 +3,9 @@
 import subprocess
 
 from scripts.benchmark.view import View
-from scripts.benchmark.with_nnbisect import FLAGS, NNBISECT
+from scripts.benchmark.with_nnbisect import NNBISECT
+
+FLAGS = ["--no-explain", "--no-workaround", "--json"]
 
 
 def nnbisect(*arguments):

@@ -22,7 +22,7 @@ CEILINGS = {
 @pytest.mark.real
 @pytest.mark.parametrize("name", CEILINGS)
 def test_a_quick_case_ends_at_its_smallest_within_its_ceilings(name, tmp_path):
-    found = with_nnbisect.run(CASES[name], tmp_path)
+    found = with_nnbisect.run(CASES[name], tmp_path, "--no-explain")
     assert (found.result.nodes, found.result.same_failure, found.invalid) == (CASES[name].smallest, True, 0)
     measured = found.runs_to_result, found.sent_to_result, found.runs, found.result.bytes
     assert all(figure <= ceiling for figure, ceiling in zip(measured, CEILINGS[name], strict=True)), measured

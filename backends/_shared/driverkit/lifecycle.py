@@ -1,12 +1,12 @@
 """A driver's start and end."""
 
-import ctypes
 import os
 import signal
 import sys
 import traceback
 from typing import Any, Callable, Dict, TypeVar
 
+from driverkit import warm
 from driverkit.job import Job
 from driverkit.stops import Stop
 
@@ -17,6 +17,7 @@ def main(locate: Callable[[Job], Toolchain], run: Callable[[Job, Toolchain], Non
     """Serve the request named on the command line.
 
     `locate` finds the toolchain and reports its version, or raises SetupError. `run` gets what it returned.
+    A warm worker calls `locate` once for its imports, and each of its forks calls it again.
     """
     signal.signal(signal.SIGTERM, _terminated)
     job = Job(sys.argv[1])
@@ -24,6 +25,11 @@ def main(locate: Callable[[Job], Toolchain], run: Callable[[Job, Toolchain], Non
     try:
         job.stage("setup")
         toolchain = locate(job)
+        if warm.VARIABLE in os.environ:
+            warm.serve()
+            job = Job(sys.argv[1])
+            job.stage("setup")
+            toolchain = locate(job)
         if not job.locate_only:
             run(job, toolchain)
         job.emit("finished")
@@ -34,9 +40,7 @@ def main(locate: Callable[[Job], Toolchain], run: Callable[[Job, Toolchain], Non
     except Exception:
         traceback.print_exc()
         status = 1
-    sys.stdout.flush()
-    sys.stderr.flush()
-    ctypes.CDLL(None).fflush(None)
+    warm.flush()
     # Some toolchains crash in their exit handlers after a good run, which is not the model's doing.
     os._exit(status)
 

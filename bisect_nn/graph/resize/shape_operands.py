@@ -43,7 +43,8 @@ def _reshape(change: ResizedNode) -> dict[int, Array]:
                     have, at = have * old[at], at + 1
                 else:
                     need, out = need * target[out], out + 1
-            runs.append((math.prod(change.new[start:at]), range(first, out)))
+            # Axes of 1 at the end belong to the last run, and need not be 1 any more.
+            runs.append((math.prod(change.new[start : at if out < len(target) else None]), range(first, out)))
     for product, axes in runs:
         widest = max(axes, key=lambda axis: change.old_output[axis], default=0)
         for axis in (axis for axis in axes if axis != widest):

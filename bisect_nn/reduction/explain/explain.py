@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from bisect_nn.bundle.explanation import Explanation, Topic
+from bisect_nn.bundle.explanation import Elsewhere, Explanation, Topic
 from bisect_nn.bundle.repro import Repro
 from bisect_nn.failure import Verdict
 from bisect_nn.oracle.oracle import Oracle
@@ -16,7 +16,15 @@ from bisect_nn.reduction.explain.other_toolchains import OtherToolchains
 from bisect_nn.reduction.explain.sizes import SizeExperiments
 
 _STOPPED = not_confirmed("the search stopped early, so no node is blamed")
+NOT_YET = not_confirmed("this bundle was written before that run and the experiments")
 _TURNED_OFF = not_confirmed("--no-explain turned that run off")
+
+
+def unexplained(repro: Repro, blame: Confirmation, elsewhere: Sequence[Elsewhere] = ()) -> Repro:
+    """Add what is known without an experiment."""
+    sites = find_sites(repro.model, repro.original, form_suffices=not repro.kept)
+    found = Explanation(elsewhere=elsewhere, confirmation=blame.text, confirmed=blame.confirmed)
+    return replace(repro, explanation=found, sites=sites)
 
 
 def explain(
@@ -35,13 +43,12 @@ def explain(
     model = repro.model
     elsewhere = OtherToolchains(oracle, model, redact)
     if experiment or also:
-        oracle.session.progress.step("explain", model.node_count)
+        oracle.session.progress.step("experiments", model.node_count)
     elsewhere.also(also)
     if not experiment:
-        blame = blame or (_STOPPED if repro.stopped_early else _TURNED_OFF)
-        sites = find_sites(model, repro.original, form_suffices=not repro.kept)
-        found = Explanation(elsewhere=elsewhere.found, confirmation=blame.text, confirmed=blame.confirmed)
-        return replace(repro, explanation=found, sites=sites)
+        return unexplained(
+            repro, blame or (_STOPPED if repro.stopped_early else _TURNED_OFF), elsewhere.found
+        )
 
     allowance = Allowance(oracle.target.repeats)
     blame = blame or (_STOPPED if repro.stopped_early else confirm(oracle, model, repro.original, allowance))

@@ -13,7 +13,7 @@ from collections.abc import Callable
 
 from bisect_nn.oracle.problem import Problem
 from bisect_nn.reduction.passes.attributes import drop_attributes
-from bisect_nn.reduction.passes.bypass import bypass_nodes
+from bisect_nn.reduction.passes.bypass import bypass_nodes, join_ends
 from bisect_nn.reduction.passes.calibration import drop_calibration
 from bisect_nn.reduction.passes.group_testing import group_test_nodes
 from bisect_nn.reduction.passes.inputs_and_constants import swap_inputs_and_constants
@@ -30,18 +30,22 @@ from bisect_nn.reduction.passes.unused import drop_unused
 
 Pass = Callable[[Problem], None]
 
-FEWER_NODES: list[Pass] = [
+FINDING: list[Pass] = [
     isolate_refused_nodes,
     lift_taken_branches,
     trace_named_nodes,
     group_test_nodes,
+    join_ends,
     bisect_prefix_and_suffix,
+]
+TRIMMING: list[Pass] = [
     bypass_nodes,
     feed_shape_operands,
     remove_nodes,
     remove_nodes_but_not_weights,
     reduce_subgraphs,
 ]
+FEWER_NODES = [*FINDING, *TRIMMING]
 SMALLER_NODES: list[Pass] = [
     drop_calibration,
     drop_outputs,

@@ -6,20 +6,27 @@ from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.edit.cut import cut
 from bisect_nn.graph.edit.editing import retain
 from bisect_nn.graph.ir.operands import structural_tensors
-from bisect_nn.graph.ir.values import Value
+from bisect_nn.graph.ir.values import Datum, Value
 from bisect_nn.graph.resize.propagate import Resize
 from bisect_nn.oracle.problem import Problem
 from bisect_nn.reduction.passes.node_groups import NodeGroups
-from bisect_nn.search import first, minimise
+from bisect_nn.search import minimise
 
 _LONG = 5
 
 
+def join_ends(problem: Problem) -> None:
+    """Where all nodes lead to the last, try the first and the last alone."""
+    base, index = problem.best, problem.best.index
+    anchors = NodeGroups(index).anchors
+    if len(anchors) >= _LONG and all(map(index.children, index.units[:-1])):
+        problem.offer([bypassed(base, [anchors[0], anchors[-1]])])
+
+
 def bypass_nodes(problem: Problem) -> None:
-    groups = NodeGroups(problem.best.index)
-    if len(groups.anchors) >= _LONG:
-        base = problem.best
-        first(problem.asker(lambda keep: bypassed(base, keep)), [[groups.anchors[0], groups.anchors[-1]]])
+    base, anchors = problem.best, NodeGroups(problem.best.index).anchors
+    if len(anchors) >= _LONG:
+        problem.offer([bypassed(base, [anchors[0], anchors[-1]])])
     base, index = problem.best, problem.best.index
     inner = [at for at in index.units if index.parents(at) and index.children(at)]
     ends = set(index.units) - set(inner)
@@ -35,7 +42,8 @@ def bypassed(base: Candidate, keep: Collection[int]) -> Candidate | None:
     sources = {
         name: source
         for name in (*index.inputs, *sorted(index.constants - structural))
-        if name in base.index.producer and (source := _upstream(base, name, kept))
+        if name in base.index.producer
+        and (source := _upstream(base, name, kept) or _upstream(base, name, kept, weights=True))
     }
     resize = Resize(part, {}, sources) if sources else None
     if resize is None or not resize.fits:
@@ -48,11 +56,11 @@ def bypassed(base: Candidate, keep: Collection[int]) -> Candidate | None:
     return edit.finish()
 
 
-def _upstream(base: Candidate, name: str, keep: set[int]) -> str | None:
+def _upstream(base: Candidate, name: str, keep: set[int], weights: bool = False) -> str | None:
     """The nearest kept tensor upstream that has the same type. One that has the same shape too is preferred.
 
-    Data stands in only for data, and a computed shape for a computed shape. Nodes that only measure a tensor
-    take any type.
+    Data stands in only for data, and a computed shape for a computed shape. With `weights`, a float that is
+    computed from constants stands in for data too. Nodes that only measure a tensor take any type.
     """
     index, describe = base.index, base.reference.describe
     wanted, folded = describe(name), name in index.folded
@@ -64,7 +72,11 @@ def _upstream(base: Candidate, name: str, keep: set[int]) -> str | None:
     seen, pending = {name}, [name]
     for tensor in pending:
         at = index.producer.get(tensor)
-        if at is None or tensor in index.constants or (tensor in index.folded) != folded:
+        if at is None or tensor in index.constants:
+            continue
+        if (tensor in index.folded) != folded and not (
+            weights and not folded and _is_float(describe(tensor))
+        ):
             continue
         if at not in keep:
             pending += [read for read in index.reads[at] if read not in seen]
@@ -76,3 +88,7 @@ def _upstream(base: Candidate, name: str, keep: set[int]) -> str | None:
         ):
             found.append((value.shape != wanted.shape, len(found), tensor))
     return min(found)[2] if found else None
+
+
+def _is_float(datum: Datum) -> bool:
+    return isinstance(datum, Value) and datum.dtype.kind == "f"

@@ -6,30 +6,32 @@ their attributes and types, in those with their shapes too, or in that very plac
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.edit.cut import cut
-from bisect_nn.graph.ir import walk
 from bisect_nn.graph.ir.index import Index
-from bisect_nn.graph.ir.values import Datum, Value
+from bisect_nn.graph.ir.values import Value
 from bisect_nn.oracle.problem import Problem
+from bisect_nn.reduction.passes.far_patterns import far_hypotheses
 from bisect_nn.reduction.passes.log_hints import LogHints, hints_in
+from bisect_nn.reduction.passes.node_classes import Classes, Describe, classes_of
 from bisect_nn.reduction.passes.node_groups import NodeGroups
-from bisect_nn.search import Ask, Hypothesis, group_test
+from bisect_nn.search import Ask, CutPoints, Hypothesis, group_test
 
 # These are the prior weights of the hypotheses. They are estimates, and wrong ones cost only runs.
-_PATTERNS = {"node": 0.40, "pair": 0.20, "chain": 0.15, "long chain": 0.03, "fan-in": 0.05, "fan-out": 0.03}
+_PATTERNS = {"node": 0.40, "pair": 0.20, "chain": 0.15, "long chain": 0.06, "fan-in": 0.05, "fan-out": 0.03}
 _DETAIL = (0.35, 0.35, 0.22, 0.08)
 _LARGEST = 0.06
-_ELSEWHERE = 0.08
+_SATELLITES = 0.04
+_FAR_DETAIL = (0.7, 0.3)
+_ELSEWHERE = 0.03
 _NAMED, _OP_NAMED = 3.0, 2.0
 _MAX_BRANCHES = 3
 _MAX_FAN = 12
 _FEW = 6
 
 Pattern = tuple[int, ...]
-Describe = Callable[[str], Datum]
 
 
 def group_test_nodes(problem: Problem) -> None:
@@ -51,21 +53,24 @@ def search_groups(
     """Search the nodes of a graph or subgraph, of which `build` keeps some. Returns those that are left."""
     anchors = groups.anchors
     if len(anchors) > 1:
-        hypotheses = list(_hypotheses(describe, groups, hints_in(problem.best_outcome, groups.index)))
+        classes, hints = classes_of(groups, describe), hints_in(problem.best_outcome, groups.index)
+        hypotheses = list(_hypotheses(describe, groups, classes, hints))
         ask: Ask[frozenset[int]] = problem.asker(
             lambda ranks: build(groups.members(anchors[r] for r in ranks))
         )
-        left = group_test(range(len(anchors)), hypotheses, _ELSEWHERE, ask)
+        left = group_test(
+            range(len(anchors)), hypotheses, _ELSEWHERE, ask, CutPoints(groups.feeders, classes.op)
+        )
         if len(left) < len(anchors):
             return sorted(groups.members(anchors[rank] for rank in left))
     return groups.index.units
 
 
-def _hypotheses(describe: Describe, groups: NodeGroups, hints: LogHints) -> Iterator[Hypothesis]:
+def _hypotheses(
+    describe: Describe, groups: NodeGroups, classes: Classes, hints: LogHints
+) -> Iterator[Hypothesis]:
     """The hypotheses for this model. Their subsets hold positions in `groups.anchors`."""
-    index = groups.index
-    members = [sorted(groups.members([at])) if groups.satellites else [at] for at in groups.anchors]
-    classes = _classes(index, describe, groups.anchors, members)
+    index, members = groups.index, groups.each_group
     named = {rank for rank, nodes in enumerate(members) if not hints.nodes.isdisjoint(nodes)}
     op_named = {
         r for r, nodes in enumerate(members) if any(index.nodes[at].op_type in hints.op_types for at in nodes)
@@ -85,14 +90,25 @@ def _hypotheses(describe: Describe, groups: NodeGroups, hints: LogHints) -> Iter
         yield from (Hypothesis(_NAMED * _PATTERNS[kind] / len(around), [place]) for place in around)
     # A size limit is met first by the largest node of its kind.
     by_size = sorted(range(len(members)), key=lambda rank: _elements(index, describe, groups.anchors[rank]))
-    largest = {classes[0][rank]: rank for rank in by_size}
+    largest = {classes.op[rank]: rank for rank in by_size}
     yield from (Hypothesis(_LARGEST / len(largest), [frozenset([rank])]) for rank in largest.values())
+    yield from _among_satellites(groups)
+    for share, labels in zip(_FAR_DETAIL, classes, strict=False):
+        yield from far_hypotheses(groups.feeders, labels, share)
+
+
+def _among_satellites(groups: NodeGroups) -> Iterator[Hypothesis]:
+    """For each op that satellites have, that the fault lies in it. The smallest group with one comes first."""
+    holders: dict[str, list[frozenset[int]]] = defaultdict(list)
+    for rank, group in sorted(enumerate(groups.each_group), key=lambda pair: len(pair[1])):
+        for op in sorted({groups.index.nodes[at].op_type for at in group if at in groups.satellites}):
+            holders[op].append(frozenset([rank]))
+    return (Hypothesis(_SATELLITES / max(len(holders), 4), found) for found in holders.values())
 
 
 def _patterns(groups: NodeGroups) -> dict[str, list[Pattern]]:
     """The model's small patterns by kind, each kind in the order of the patterns' last nodes."""
-    rank_of = {at: rank for rank, at in enumerate(groups.anchors)}
-    parents = [[rank_of[parent] for parent in groups.parents(at)] for at in groups.anchors]
+    parents = groups.feeders
     children = defaultdict(list)
     for rank, above in enumerate(parents):
         for parent in above:
@@ -105,32 +121,6 @@ def _patterns(groups: NodeGroups) -> dict[str, list[Pattern]]:
         ((r, *below) for r, below in children.items() if 1 < len(below) <= _MAX_FAN), key=max
     )
     return found
-
-
-def _classes(
-    index: Index, describe: Describe, anchors: list[int], members: list[list[int]]
-) -> list[list[int]]:
-    """For each level of detail, a class number for each anchor. Anchors that are alike at that level share it."""
-    numbers: dict[Hashable, int] = {}
-    levels: list[list[int]] = [[], [], [], list(range(len(anchors)))]
-    for at, group in zip(anchors, members, strict=True):
-        node = index.nodes[at]
-        values = [describe(name) if name else None for name in (*node.input, *node.output)]
-        tensors = [value for value in values if isinstance(value, Value)]
-        inside = frozenset(inner.op_type for inner in walk.nested(index.nodes[member] for member in group))
-        op = node.op_type, inside, tuple(name in index.outputs for name in node.output)
-        small = tuple(entry.SerializeToString() for entry in node.attribute if not entry.HasField("g"))
-        form = (
-            op,
-            small,
-            tuple((v.dtype, len(v.shape)) for v in tensors),
-            tuple(n in index.folded for n in node.input),
-        )
-        for level, key in zip(
-            levels, (op, form, (form, tuple(value.shape for value in tensors))), strict=False
-        ):
-            level.append(numbers.setdefault(key, len(numbers)))
-    return levels
 
 
 def _elements(index: Index, describe: Describe, at: int) -> int:

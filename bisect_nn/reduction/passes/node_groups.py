@@ -1,6 +1,7 @@
 """Nodes that are best kept together while the search is still coarse."""
 
 from collections.abc import Iterable
+from functools import cached_property
 
 from bisect_nn.graph.ir.index import Index
 
@@ -24,6 +25,17 @@ class NodeGroups:
         satellites = {at for at in index.units if together and is_satellite(at)}
         self.satellites = satellites if len(satellites) < len(index.units) else set()
         self.anchors = [at for at in index.units if at not in self.satellites]
+
+    @cached_property
+    def each_group(self) -> list[list[int]]:
+        """The members of each anchor's group."""
+        return [sorted(self.members([at])) if self.satellites else [at] for at in self.anchors]
+
+    @cached_property
+    def feeders(self) -> list[list[int]]:
+        """The parents of each anchor, by their positions in `anchors`."""
+        rank_of = {at: rank for rank, at in enumerate(self.anchors)}
+        return [[rank_of[parent] for parent in self.parents(at)] for at in self.anchors]
 
     def members(self, anchors: Iterable[int]) -> set[int]:
         index, found = self.index, set(anchors)

@@ -9,7 +9,11 @@ _FEW = 4
 
 def remove_nodes(problem: Problem) -> None:
     base = problem.best
-    units = base.index.units
+    index = base.index
+    units = index.units
+    if len(units) <= _FEW:
+        # The last goes first, and a node that only makes a constant is the likeliest to be innocent.
+        units = sorted(units, key=lambda at: index.folded.issuperset(index.writes[at]))
     minimise(
         units, problem.asker(lambda keep: cut(base, keep)), chunk=1 if len(units) <= _FEW else len(units) // 2
     )

@@ -37,13 +37,15 @@ class _Choice:
 
 
 class Scrubber:
-    """Scrubs `problem.best`.
+    """Scrubs `base`, which is by default `problem.best`.
 
     Even if it is stopped early, `declaration` lists all that the best model still holds.
     """
 
-    def __init__(self, problem: Problem, keep_weights: bool, keep_names: bool) -> None:
-        self._problem, self._base = problem, problem.best
+    def __init__(
+        self, problem: Problem, keep_weights: bool, keep_names: bool, base: Candidate | None = None
+    ) -> None:
+        self._problem, self._base = problem, base or problem.best
         self._keep_weights, self._keep_names = keep_weights, keep_names
         self._names = {} if keep_names else new_names(self._base)
         self._data = [] if keep_weights else private_data(self._base)
@@ -56,6 +58,12 @@ class Scrubber:
     def run(self) -> None:
         self._search()
         self.finished = self._built
+
+    def try_once(self) -> bool:
+        """Offer only the likeliest form that keeps nothing, and say whether it fails."""
+        likely, _ = self._fills()
+        self.finished = first(self._problem.asker(self._build, sideways=True), likely[:1]) is not None
+        return self.finished
 
     def _search(self) -> None:
         ask = self._problem.asker(self._build, sideways=True)

@@ -60,6 +60,7 @@ class BackendToolchain(SandboxedToolchain):
         super().__init__(config, notify)
         self.name, self.rules, self.built_in = backend.name, backend.rules, backend.built_in
         self.static_shapes, self.environment = backend.static_shapes, backend.environment
+        self.forks = backend.warm and config.warm and not (config.container or config.devices)
         self.needs_sdk = bool(backend.sdk_variables)
         self.returns_outputs = not (config.stop_after or config.run_cmd)
         self.option_specs, self.options = backend.options, checked_options(backend, config)

@@ -3,6 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from enum import Enum
 from pathlib import Path
 from typing import Protocol
 
@@ -22,11 +23,20 @@ class Cancelled(Exception):
     """The run was stopped because its answer is no longer wanted."""
 
 
+class Start(Enum):
+    """How the toolchain is started for a run."""
+
+    COLD = "cold"
+    WARM = "warm"
+    """As a fork of a warm worker, if the toolchain has one."""
+    DEBUG = "under gdb"
+
+
 class Slot(Protocol):
     """A place where one run at a time happens, such as a sandbox with its device."""
 
     def observe(
-        self, candidate: Candidate | None, timeout: float, debug: bool, cancel: threading.Event | None
+        self, candidate: Candidate | None, timeout: float, start: Start, cancel: threading.Event | None
     ) -> Observation:
         """Run the candidate, or with None only look for the toolchain. Raises Cancelled."""
 
@@ -51,6 +61,8 @@ class Toolchain(ABC):
     returns_outputs = False
     """True if, with these settings, it returns the model's outputs even without --compare."""
     can_debug = False
+    forks = False
+    """True if runs may be forks of a warm worker."""
 
     def __init__(self, config: Config) -> None:
         self.config = config

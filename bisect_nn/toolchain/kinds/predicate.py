@@ -13,7 +13,7 @@ from bisect_nn.failure import Observation, events
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.toolchain.config import Config, Predicate
 from bisect_nn.toolchain.files import MODEL
-from bisect_nn.toolchain.kinds.base import Slot, Toolchain
+from bisect_nn.toolchain.kinds.base import Slot, Start, Toolchain
 from bisect_nn.toolchain.kinds.packing import ScriptWriter
 
 
@@ -47,7 +47,7 @@ class _PredicateSlot:
     calls: int
 
     def observe(
-        self, candidate: Candidate | None, timeout: float, debug: bool, cancel: threading.Event | None
+        self, candidate: Candidate | None, timeout: float, start: Start, cancel: threading.Event | None
     ) -> Observation:
         assert candidate is not None
         with tempfile.TemporaryDirectory(prefix="nnb-") as folder:

@@ -24,16 +24,18 @@ from bisect_nn.toolchain.config import Config
 from bisect_nn.toolchain.container.image import Container
 from bisect_nn.toolchain.debugger.gdb import debugged, gdb
 from bisect_nn.toolchain.kinds import output_checks
-from bisect_nn.toolchain.kinds.base import Cancelled, Slot, Toolchain
+from bisect_nn.toolchain.kinds.base import Cancelled, Slot, Start, Toolchain
 from bisect_nn.toolchain.kinds.handouts import copy_shared
 from bisect_nn.toolchain.kinds.placement import with_placement
 from bisect_nn.toolchain.kinds.repeats import repeated
+from bisect_nn.toolchain.kinds.warm_worker import WarmWorker
 
 # ONNX Runtime is inside many toolchains, and reports to its maker unless told not to.
 _ENVIRONMENT = {"ORT_DISABLE_TELEMETRY": "1", "PYTHONFAULTHANDLER": "1"}
 # After SIGTERM a driver gets this long to clean up on its device.
 _DEVICE_GRACE = 10.0
 _FULL_DISK = 1 << 16
+_WORKER_TIMEOUT = 120.0
 
 
 class SandboxedToolchain(Toolchain):
@@ -64,7 +66,10 @@ class SandboxedToolchain(Toolchain):
     def open_slots(self, jobs: int) -> Sequence[Slot]:
         container = self.container
         _start_adb_server(self.config.devices)
-        return [_SandboxSlot(self, container, device) for device in self.config.devices or [""] * jobs]
+        return [
+            _SandboxSlot(self, container, device, self._notify)
+            for device in self.config.devices or [""] * jobs
+        ]
 
     def _program(self, given: str, flag: str) -> str:
         """The absolute path of a program that the user named, unless it is a container's."""
@@ -86,19 +91,22 @@ class SandboxedToolchain(Toolchain):
 
 
 class _SandboxSlot:
-    def __init__(self, toolchain: SandboxedToolchain, container: Container | None, device: str) -> None:
+    def __init__(
+        self, toolchain: SandboxedToolchain, container: Container | None, device: str, notify: Notify
+    ) -> None:
         self._toolchain, self._container, self._device = toolchain, container, device
         self._sandbox = Sandbox()
+        self._worker = WarmWorker(self._sandbox, self._worker_command, notify)
 
     def close(self) -> None:
         self._sandbox.close()
 
     def observe(
-        self, candidate: Candidate | None, timeout: float, debug: bool, cancel: threading.Event | None
+        self, candidate: Candidate | None, timeout: float, start: Start, cancel: threading.Event | None
     ) -> Observation:
         config = self._toolchain.config
         return repeated(
-            lambda left: self._start(candidate, left, timeout, debug, cancel),
+            lambda left: self._start(candidate, left, timeout, start, cancel),
             config.inferences if candidate else 1,
             timeout,
             replace(self._toolchain.classifier, is_known_to_run=True),
@@ -109,17 +117,19 @@ class _SandboxSlot:
         candidate: Candidate | None,
         left: float,
         timeout: float,
-        debug: bool,
+        start: Start,
         cancel: threading.Event | None,
     ) -> Observation:
         """Start the toolchain once. `left` is what the earlier starts of this run have left of `timeout`."""
         toolchain, config, sandbox = self._toolchain, self._toolchain.config, self._sandbox
-        with sandbox.scratch() as folder:
+        is_warm = start is Start.WARM and toolchain.forks and self._worker.is_ready(cancel)
+        place = self._worker if is_warm else sandbox
+        with place.scratch() as folder:
             toolchain.write_files(candidate, folder, left)
             command = self._command(folder, left)
             artifact = toolchain.artifact
             before = artifact.files(folder) if artifact else set()
-            finished = sandbox.run(debugged(command) if debug else command, cancel)
+            finished = place.run(debugged(command) if start is Start.DEBUG else command, cancel)
             if finished.ending is Ending.CANCELLED:
                 raise Cancelled
             # On a full disk a toolchain fails in ways that say nothing about the model.
@@ -142,10 +152,14 @@ class _SandboxSlot:
             observation = Observation(finished.status, finished.log, finished.seconds, seen)
             return with_placement(observation, candidate, toolchain.rules) if candidate else observation
 
+    def _worker_command(self, folder: Path) -> Command:
+        self._toolchain.write_files(None, folder, _WORKER_TIMEOUT)
+        return self._command(folder, _WORKER_TIMEOUT)
+
     def _command(self, folder: Path, timeout: float) -> Command:
         toolchain, config = self._toolchain, self._toolchain.config
         # What a toolchain puts in its temporary folder then goes away with the rest of scratch.
-        (folder / ".tmp").mkdir()
+        (folder / ".tmp").mkdir(exist_ok=True)
         variables = {**toolchain.variables(), "TMPDIR": str(folder / ".tmp"), "NNBISECT_DEVICE": self._device}
         notable = [rule.pattern for rule in toolchain.rules if rule.kind is not RuleKind.IGNORE]
         command = Command(

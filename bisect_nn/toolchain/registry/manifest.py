@@ -59,6 +59,7 @@ class Backend:
     options: Mapping[str, Option] = field(default_factory=dict)
     data: Sequence[str] = ()
     vendor_options: Sequence[str] = ()
+    warm: bool = False
 
     @property
     def built_in(self) -> bool:
