@@ -60,6 +60,7 @@ class Session:
         self._running: dict[_Key, Trial] = {}
         self._undecided: dict[_Key, Observation] = {}
         """Runs with no verdict. They are not asked for twice in one start, and are never stored."""
+        self._closing = threading.Event()
         self._spot_checks, self._distrusts = SpotChecks(), False
 
     @classmethod
@@ -96,6 +97,7 @@ class Session:
 
     def close(self) -> None:
         """Stop the runs that are still going."""
+        self._closing.set()
         for trial in self._running.values():
             trial.cancel.set()
         self._threads.shutdown(cancel_futures=True)
@@ -177,6 +179,12 @@ class Session:
     def forks(self, target: Target) -> bool:
         """Whether the candidates for this failure run as forks of a warm worker."""
         return self.runner.toolchain.forks and not self._cache.recall(f"cold {target.scope}")
+
+    def warm_up(self, target: Target) -> None:
+        """Start the warm workers now, while the first candidate is being made."""
+        if self.forks(target):
+            for _ in range(self.runner.jobs):
+                self._threads.submit(self.runner.warm_up, self._closing)
 
     def distrust_forks(self, target: Target) -> None:
         """Call this when warm and cold runs disagree. If there were warm ones, it raises ForksMislead."""

@@ -3,6 +3,7 @@
 import contextlib
 import tempfile
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ from onnx import ModelProto
 
 from bisect_nn.bundle import private
 from bisect_nn.bundle.folder import OutputFolder, refuse_to_overwrite
+from bisect_nn.bundle.report.render import compile_templates
 from bisect_nn.errors import NoFailureError
 from bisect_nn.failure import Kind
 from bisect_nn.graph.candidate import Validity
@@ -64,12 +66,17 @@ def reduce_model(
         folder = stack.enter_context(OutputFolder(output))
         require_sdk(runner)  # This comes before a large model is evaluated for nothing.
         session = stack.enter_context(Session.open(runner, folder.path / "cache.sqlite", budget, progress))
+        # What only the bundle needs is made ready while the toolchain runs.
+        idle = stack.enter_context(ThreadPoolExecutor(1))
         folders = private_folders(model, config, output)
-        reducer = CauseReducer(plan, folder, redactor_for(runner.config, folders, names=opened.bare.names()))
+        redactor = idle.submit(redactor_for, runner.config, folders, names=opened.bare.names())
+        idle.submit(compile_templates)
 
         progress.usual_runs = usual_runs(plan)
         with progress.phase(Phase.ORIGINAL):
             target, pinned = _first_target(session, opened, plan, folder)
+        session.warm_up(target)
+        reducer = CauseReducer(plan, folder, redactor.result())
         if pinned and pinned.result.passes:  # The pinned model is the workaround.
             plan = replace(plan, workaround=False)
         try:

@@ -42,6 +42,7 @@ class Spawned:
             preexec_fn=_confine,
         )
         self._spawn.ptyproc.delayafterclose = 0  # type: ignore[attr-defined]
+        self._spawn.ptyproc.delayafterterminate = 0.01  # type: ignore[attr-defined]
         self.pid, self.terminal = self._spawn.pid or 0, self._spawn.child_fd
 
     def status(self) -> int | None:

@@ -1,8 +1,10 @@
 """Run candidates on a toolchain, several at once if it has several slots."""
 
+import contextlib
 import math
 import queue
 import threading
+from collections.abc import Iterator
 from dataclasses import replace
 
 from bisect_nn.errors import InputError, ToolchainError
@@ -58,6 +60,11 @@ class Runner:
         classifier = replace(self.classifier(), match=None, least_offload=None)
         return self._classified(classifier, None, _LOCATE_TIMEOUT, Start.COLD, None)
 
+    def warm_up(self, cancel: threading.Event) -> None:
+        """Start the warm worker of one free slot. Raises Cancelled."""
+        with self._slot() as slot:
+            slot.warm_up(cancel)
+
     def run(
         self,
         candidate: Candidate,
@@ -94,12 +101,17 @@ class Runner:
         start: Start,
         cancel: threading.Event | None,
     ) -> Outcome:
-        slot = self._free.get()
-        try:
+        with self._slot() as slot:
             seen = slot.observe(candidate, timeout, start, cancel)
-        finally:
-            self._free.put(slot)
         # A driver that refuses one of the user's options reports bad usage, and no broken setup.
         if (refusal := seen.last(events.SetupError)) and refusal.usage:
             raise InputError(refusal.message)
         return classifier.classify(seen)
+
+    @contextlib.contextmanager
+    def _slot(self) -> Iterator[Slot]:
+        slot = self._free.get()
+        try:
+            yield slot
+        finally:
+            self._free.put(slot)

@@ -36,7 +36,9 @@ CHAINS = {
 )
 def test_a_planted_fault_reduces_to_its_own_nodes(name, tmp_path):
     wanted = tuple(CHAINS[name].split(","))
-    found = with_nnbisect.run(planted(CHAINS[name], name, len(wanted), "A chain of operators."), tmp_path)
+    found = with_nnbisect.run(
+        planted(CHAINS[name], name, len(wanted), "A chain of operators."), tmp_path, "--no-explain"
+    )
     assert found.result.same_failure, (tmp_path / "log.txt").read_text()
     assert operators(tmp_path / "out/repro/model.onnx") == wanted
     assert found.invalid == 0

@@ -19,6 +19,12 @@ def render(name: str, **values: Any) -> str:
     return _environment().get_template(f"{name}.j2").render(**values)
 
 
+def compile_templates() -> None:
+    """Rendering does this too, when it has to."""
+    for name in _environment().list_templates():
+        _environment().get_template(name)
+
+
 def one_line(text: object) -> str:
     return "".join(character if character.isprintable() else " " for character in str(text))
 

@@ -33,11 +33,13 @@ from bisect_nn.sandbox.client import own_environment
 _SMALL_PACK = 1 << 16
 _LOAD_TIMEOUT = 600
 _ANY_OPSET = 13
-# With a fixed threshold, glibc gives a large tensor's memory back as soon as it is freed.
+# With a fixed threshold, glibc gives a large tensor's memory back as soon as it is freed. Each one is then
+# new memory, and without huge pages, faulting it in takes longer than the arithmetic.
 _ENVIRONMENT = {
     "ORT_DISABLE_TELEMETRY": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "MALLOC_MMAP_THRESHOLD_": str(4 << 20),
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
 }
 _AS_FLOAT, _SHAPE = ":as_float", ":shape"
 

@@ -40,6 +40,9 @@ class Slot(Protocol):
     ) -> Observation:
         """Run the candidate, or with None only look for the toolchain. Raises Cancelled."""
 
+    def warm_up(self, cancel: threading.Event) -> None:
+        """Start its warm worker, if it has one. Raises Cancelled."""
+
     def close(self) -> None: ...
 
 

@@ -42,7 +42,7 @@ class PredicateToolchain(Toolchain):
 
 
 @dataclass(frozen=True)
-class _PredicateSlot:
+class _PredicateSlot(Slot):
     predicate: Predicate
     calls: int
 

@@ -101,6 +101,9 @@ class _SandboxSlot:
     def close(self) -> None:
         self._sandbox.close()
 
+    def warm_up(self, cancel: threading.Event) -> None:
+        self._worker.is_ready(cancel)
+
     def observe(
         self, candidate: Candidate | None, timeout: float, start: Start, cancel: threading.Event | None
     ) -> Observation:
