@@ -156,12 +156,13 @@ class Minimizer:
     def _fewer_nodes(self) -> tuple[bool, Scrubber | None]:
         """Whether the passes ran to their end, and the scrubber if the end state has been reached already."""
         shrinker, count = self._shrinker, None
+        is_found, self._has_searched = self._has_searched and self._is_small(), True
         # Each round builds on the last one's cuts, and what it asks again is in the cache.
         while count != shrinker.best.node_count:
             count = shrinker.best.node_count
-            if not (self._has_searched and self._is_small()) and not self._apply(FINDING):
+            if not (is_found or self._apply(FINDING)):
                 return False, None
-            self._has_searched = True
+            is_found = False
             if self._is_small() and (scrubber := self._try_end_state()):
                 self._check_harness()
                 return True, scrubber

@@ -43,20 +43,6 @@ def _one_pointwise_filter(view: View, conv: NodeProto) -> bool:
     return weight[:1] == [1] and weight[2:] == [1, 1]
 
 
-def _live_memory(view: View) -> NodeProto | None:
-    """Too many inner activations at once, each live from the node that makes it to its last reader."""
-    last_read = {name: index for index, node in enumerate(view.nodes) for name in node.input}
-    varying = set(view.inputs)
-    live: list[str] = []
-    for index, node in enumerate(view.nodes):
-        if not varying.isdisjoint(node.input):
-            varying.update(node.output)
-            live = [name for name in (*live, *node.output) if last_read.get(name, -1) >= index]
-            if sum(map(view.elements, live)) > 2_200_000:
-                return node
-    return None
-
-
 def _below_a_max_pool(view: View, pool: NodeProto) -> bool:
     below: set[str] = set()
     for node in view.nodes:
@@ -88,7 +74,9 @@ FAULTS: dict[str, Fault] = {
     ),
     "inner_output": Fault(Pattern("reads output", ["Conv"]).find),
     "several_heads": Fault(_where("Conv", _one_pointwise_filter), status=-signal.SIGBUS),
-    "live_memory": _assertion(_live_memory, "arena.cc:88: void place()", "offset + size <= capacity"),
+    "live_memory": _assertion(
+        Pattern("live memory", [], [2_200_000]).find, "arena.cc:88: void place()", "offset + size <= capacity"
+    ),
     "two_far_nodes": Fault(_where("Softmax", lambda view, node: bool(view.all("HardSigmoid")))),
     "path": Fault(_where("AveragePool", _below_a_max_pool)),
     "decoy": _assertion(

@@ -61,6 +61,7 @@ KINDS: dict[str, tuple[tuple[str, ...], Callable[[Survey], Iterable[Pattern]], s
     "chain": (_PLAIN, lambda survey: survey.chains(3, 4), "Three or four ops in a row."),
     "fan_in": (_PLAIN, Survey.fan_ins, "An op that reads two to four given ops."),
     "inner_output": (_PLAIN, _inner_outputs, "An op that reads a tensor which is also an output."),
+    "memory": (_PLAIN, Survey.memory_limits, "More elements are live at once than any one tensor has."),
     "count": (_PLAIN, Survey.counts, "Two or three nodes of one op, anywhere."),
     "far_pair": (_PLAIN, Survey.far_pairs, "Two ops anywhere, which are nowhere near each other."),
     "path": (_PLAIN, Survey.paths, "Any path from one op to another, which are nowhere near each other."),
@@ -97,7 +98,7 @@ def generate(kind: str, seed: int) -> Case:
         readers = [node for node in survey.nodes if node.op_type == pattern.ops[0]]
         read = [name for node in readers for name in survey.inner_inputs(node)]
         model = partial(hosts.with_output, draw.choice(read))
-    smallest = len(pattern.ops) + (kind in ("inner_output", "if_needed"))
+    smallest = 3 if kind == "memory" else len(pattern.ops) + (kind in ("inner_output", "if_needed"))
     about = " ".join(filter(None, [", ".join(pattern.ops), pattern.attribute, str(pattern.numbers or "")]))
     case = planted(f"{kind}-{seed}", host, smallest, about, model, kind == "value", json.dumps(fault))
     return replace(case, seed=seed)

@@ -89,6 +89,19 @@ def _value(view: View, pattern: Pattern) -> Iterator[NodeProto]:
     )
 
 
+def _live_memory(view: View, pattern: Pattern) -> Iterator[NodeProto]:
+    """Too many inner activations at once, each live from the node that makes it to its last reader."""
+    last_read = {name: index for index, node in enumerate(view.nodes) for name in node.input}
+    varying = set(view.inputs)
+    live: list[str] = []
+    for index, node in enumerate(view.nodes):
+        if not varying.isdisjoint(node.input):
+            varying.update(node.output)
+            live = [name for name in (*live, *node.output) if last_read.get(name, -1) >= index]
+            if sum(map(view.elements, live)) > pattern.numbers[0]:
+                yield node
+
+
 def _anywhere(view: View, pattern: Pattern) -> Iterator[NodeProto]:
     lacking = Counter(pattern.ops) - Counter(node.op_type for node in view.nodes)
     return iter([] if lacking else _last(view, pattern))
@@ -112,6 +125,7 @@ _RULES = {
     "reads output": _reads_output,
     "reads input": _reads_input,
     "value": _value,
+    "live memory": _live_memory,
     "anywhere": _anywhere,
     "path": _path,
     "in a branch": _in_a_branch,

@@ -57,6 +57,18 @@ class Survey:
             if len(sizes) > 2:
                 yield Pattern("larger", [op], [(sizes[-2] + sizes[-1]) // 2])
 
+    def memory_limits(self) -> Iterator[Pattern]:
+        """No tensor is over the limit, but the input and the output of one node are. That takes three nodes."""
+        elements = self.view.elements
+        largest = max(elements(node.output[0]) for node in self.nodes)
+        read = {name for node in self.nodes for name in node.input}
+        inner = (node for node in self.nodes if node.output[0] in read)
+        most = max(
+            elements(node.output[0]) + elements(one.output[0]) for node in inner for one in self.feeders(node)
+        )
+        for share in (0.25, 0.5, 0.75) if most > 1.5 * largest else ():
+            yield Pattern("live memory", [], [int(largest + share * (most - largest))])
+
     def chains(self, *lengths: int) -> Iterator[Pattern]:
         found = [[node] for node in self.nodes]
         for length in range(1, max(lengths) + 1):

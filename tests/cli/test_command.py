@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 
 import pexpect
@@ -33,7 +34,7 @@ def test_a_terminal_gets_one_live_line(tmp_path):
     screen = (
         pexpect.spawn(NNBISECT[0], [*NNBISECT[1:], *arguments, "--no-backtrace"], timeout=120).read().decode()
     )
-    assert "\rgroup test nodes: 21 nodes left, 2 runs [" in screen
+    assert re.search(r"\rfinding the nodes at fault: 21 nodes left, 2 runs, about \d+ to go \[", screen)
 
 
 def test_run_exits_by_the_verdict(tmp_path):

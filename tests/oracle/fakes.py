@@ -27,6 +27,7 @@ class Model:
     digest: str
     maskable_names = frozenset()
     proto = ModelProto()
+    cut_from = None
 
     @property
     def node_count(self):

@@ -29,7 +29,7 @@ def sometimes(rate, seed):
 def test_a_flaky_failure_is_noticed_measured_and_reduced(tmp_path):
     reduced = [Reduced(MODEL, sometimes(0.7, seed), tmp_path) for seed in range(5)]
     assert [each.ops for each in reduced] == [["Erf", "Tanh"]] * 5
-    # Eight failures in a row, which hide the flakiness, come up once in 17 times.
+    # Nine failures and no pass, which hide the flakiness, come up once in 25 times.
     noticed = [each.result for each in reduced if any("flaky" in note for note in each.result.notes)]
     assert len(noticed) >= 4
     assert all(0 < result.reproduced[0] < result.reproduced[1] for result in noticed)

@@ -102,7 +102,7 @@ def test_a_rarer_failure_needs_more_passes(failures, runs, repeats):
     [
         (lambda _, before: fails(), (7, 7)),
         (lambda _, before: fails(seconds=90), (2, 2)),
-        (lambda _, before: passes() if before % 4 == 3 else fails(), (15, 20)),
+        (lambda _, before: passes() if before % 4 == 3 else fails(), (9, 12)),
     ],
     ids=["steady", "slow", "flaky"],
 )

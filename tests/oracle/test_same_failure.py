@@ -32,13 +32,13 @@ def test_the_result_shows_the_first_crash_and_the_second_is_reported(second, tmp
     body = f"""
         if "Erf" in ops and "Tanh" in ops:
             os.kill(os.getpid(), signal.SIGSEGV)
-        if "Conv" in ops:
+        if "Conv" in ops or "Erf" in ops:  # Any search must try the Erf alone.
             {SECOND_FAULTS[second]}
     """
     result = Planted(tmp_path, MODEL, body).reduce()
     assert (blamed(result), result["signature"]["signal"]) == (["Erf", "Tanh"], "SIGSEGV")
     (other,) = result["other_failures"]
-    assert "Conv" in ops(onnx.load(Path(other["folder"], "model.onnx")))
+    assert {"Conv", "Erf"} & set(ops(onnx.load(Path(other["folder"], "model.onnx"))))
 
 
 TWO_NATIVE_BUGS = r"""
@@ -51,7 +51,7 @@ void pack_conv(void) { *(volatile int *)8 = 2; }
 int main(int count, char **words) {
     size_t size = fread(data, 1, sizeof data, fopen(words[1], "rb"));
     if (memmem(data, size, "\"\3Erf", 5) && memmem(data, size, "\"\4Tanh", 6)) fuse_erf_and_tanh();
-    if (memmem(data, size, "\"\4Conv", 6)) pack_conv();
+    if (memmem(data, size, "\"\4Conv", 6) || memmem(data, size, "\"\3Erf", 5)) pack_conv();
 }
 """
 
@@ -107,7 +107,8 @@ def test_the_original_runs_first_and_the_result_last_even_with_a_full_cache(tmp_
     planted.reduce()
     original, control, *spot_checks, last = planted.runs[before:]
     assert (original, control, last) == (ops(MODEL), ["Conv"], ["Erf"])
-    assert sorted("Erf" in run for run in spot_checks) == [False, True]
+    verdicts = {"Erf" in run for run in planted.runs[2:before]}
+    assert sorted("Erf" in run for run in spot_checks) == sorted(verdicts)
 
 
 @pytest.mark.parametrize("always", ["os.abort()", "sys.exit('ERROR: no device')"])

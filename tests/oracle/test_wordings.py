@@ -132,11 +132,11 @@ def test_a_word_that_changes_in_every_run_is_not_taken_for_flakiness(tmp_path):
 
 def test_a_last_check_with_no_verdict_is_no_sign_of_flakiness(tmp_path):
     steady = Planted(tmp_path, MODEL, 'sys.exit("error: no Erf" if "Erf" in ops else 0)')
-    steady.reduce()
+    reproduced = steady.reduce()["reproduced"]
     (folder := tmp_path / "again").mkdir()
     body = f"if run == {len(steady.runs)}: os.kill(os.getpid(), signal.SIGTERM)\n"
     result = Planted(folder, MODEL, body + 'sys.exit("error: no Erf" if "Erf" in ops else 0)').reduce()
-    assert (result["minimal"], result["reproduced"], result["warnings"]) == (True, [8, 8], [])
+    assert (result["minimal"], result["reproduced"], result["warnings"]) == (True, reproduced, [])
 
 
 def test_a_failure_with_no_message_and_no_backtrace_is_called_a_weak_match(tmp_path):

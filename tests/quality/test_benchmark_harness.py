@@ -9,6 +9,7 @@ import pytest
 
 from scripts.benchmark import trace
 from scripts.benchmark.cases import CASES
+from scripts.benchmark.generated import KINDS, generate
 from scripts.benchmark.judge import judge
 from scripts.benchmark.measurement import Reduction, measure
 from scripts.benchmark.trace import Check, Run, Verdict
@@ -67,3 +68,12 @@ def test_figures_count_up_to_the_first_failure_of_the_final_size_and_overlap_onc
     ]
     found = measure(100, Reduction(2, 0, True), runs, wall=9)
     assert (found.runs_to_result, found.sent_to_result, found.runs, found.harness) == (3, 1.04, 4, 4)
+
+
+@pytest.mark.real
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_seed_always_gives_the_same_fault_which_strikes_its_model_and_not_a_trivial_one(kind, tmp_path):
+    case = generate(kind, 2)
+    assert case.fault_arguments() == generate(kind, 2).fault_arguments()
+    assert judge(case, case.model()).verdict is Verdict.TARGET
+    assert judge(case, chain_model(tmp_path / "tanh.onnx", "Tanh")).verdict is Verdict.PASS

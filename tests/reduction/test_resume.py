@@ -148,6 +148,9 @@ def unbroken(tmp_path_factory):
 
 def test_20_sigkills_end_like_an_unbroken_run_and_repeat_only_checks(rig, tmp_path_factory):
     plain = Rig(tmp_path_factory.mktemp("plain"))
+    # A third op makes the search long enough for so many kills.
+    for each in (plain, rig):
+        each.write_tool(aftermath='grep -q Relu "$1" || fails=')
     expected = plain.finish([])
     original, *needed = plain.calls("ended")
     # A run that ends in the very moment of a kill may or may not be stored. So `stored` has the runs that surely are,

@@ -2,7 +2,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bisect_nn.failure import Verdict
-from bisect_nn.search import Hypothesis, first, group_test, least, minimise, one_by_one
+from bisect_nn.search import CutPoints, Hypothesis, first, group_test, least, minimise, one_by_one
 
 seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 
@@ -81,3 +81,27 @@ def test_group_testing_gives_up_when_no_probe_gets_an_answer():
 
     assert len(group_test(range(40), classes_of(40, 8), 0.1, ask)) == 40
     assert 0 < len(asked) <= 10
+
+
+def test_probes_get_the_feeders_of_a_kind_that_fails_otherwise_at_a_cut():
+    kinds = [at % 4 for at in range(40)]
+    verdicts = []
+
+    def ask(probes):
+        for probe in probes:
+            is_cut = any(kinds[at] == 1 and at - 1 not in probe for at in probe)
+            verdicts.append(Verdict.OTHER if is_cut else Verdict.SAME if 22 in probe else Verdict.PASSES)
+            yield probe, verdicts[-1]
+
+    hypotheses = [Hypothesis(1, [frozenset([at])]) for at in [*range(0, 40, 2), *range(1, 40, 2)][::-1]]
+    cuts = CutPoints([[at - 1] * (at > 0) for at in range(40)], kinds)
+    assert group_test(range(40), hypotheses, 0.1, ask, cuts) == {22}
+    assert 0 < verdicts.count(Verdict.OTHER) <= 2
+
+
+def test_weights_find_a_likely_boundary_sooner_and_an_unlikely_one_all_the_same():
+    weights = [100 if number % 250 == 0 else 0.1 for number in range(1001)]
+    for limit, most in ((750, 5), (751, 16)):
+        asked, ask = counting(lambda size, limit=limit: size >= limit)
+        assert least(1, 1000, ask, weights=weights) == limit
+        assert len(asked) <= most

@@ -27,8 +27,10 @@ class Renaming:
     def then(self, later: "Renaming") -> "Renaming":
         """This renaming followed by another."""
         pairs = (self.tensors, later.tensors), (self.nodes, later.nodes), (self.others, later.others)
-        back = self.backwards().tensors
-        lifted = {later.tensors.get(name, name): old for name, old in self.lifted.items()}
+        back, reused = self.backwards().tensors, set(later.tensors.values()) - set(later.tensors)
+        lifted = {
+            later.tensors.get(name, name): old for name, old in self.lifted.items() if name not in reused
+        }
         lifted.update({name: back.get(old, old) for name, old in later.lifted.items()})
         tensors, nodes, others = (_composed(first, second) for first, second in pairs)
         return Renaming(tensors, nodes, others, lifted)
@@ -39,8 +41,9 @@ class Renaming:
 
 
 def _composed(first: Mapping[str, str], then: Mapping[str, str]) -> dict[str, str]:
-    reached = set(first.values())
+    """A name that `then` gives anew was free, so what `first` had called so is gone from the model."""
+    reached, reused = set(first.values()), set(then.values()) - set(then)
     return {
         **{old: new for old, new in then.items() if old not in reached},
-        **{o: then.get(n, n) for o, n in first.items()},
+        **{o: then.get(n, n) for o, n in first.items() if n not in reused},
     }

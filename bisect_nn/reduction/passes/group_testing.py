@@ -5,6 +5,7 @@ their attributes and types, in those with their shapes too, or in that very plac
 `search/group_testing.py`.
 """
 
+import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
@@ -22,7 +23,7 @@ from bisect_nn.search import Ask, CutPoints, Hypothesis, group_test
 # These are the prior weights of the hypotheses. They are estimates, and wrong ones cost only runs.
 _PATTERNS = {"node": 0.40, "pair": 0.20, "chain": 0.15, "long chain": 0.06, "fan-in": 0.05, "fan-out": 0.03}
 _DETAIL = (0.35, 0.35, 0.22, 0.08)
-_LARGEST = 0.06
+_LARGEST, _FULLEST = 0.06, 0.004
 _SATELLITES = 0.04
 _FAR_DETAIL = (0.7, 0.3)
 _ELSEWHERE = 0.03
@@ -75,7 +76,9 @@ def _hypotheses(
     op_named = {
         r for r, nodes in enumerate(members) if any(index.nodes[at].op_type in hints.op_types for at in nodes)
     }
+    elements = [_elements(index, describe, at) for at in groups.anchors]
     for kind, patterns in _patterns(groups).items():
+        yield from _fullest(groups, patterns, elements)
         places = {pattern: frozenset(pattern) for pattern in patterns}
         for share, labels in zip(_DETAIL, classes, strict=True):
             alike: dict[Pattern, list[frozenset[int]]] = defaultdict(list)
@@ -89,12 +92,19 @@ def _hypotheses(
         around = [place for place in places.values() if not named.isdisjoint(place)]
         yield from (Hypothesis(_NAMED * _PATTERNS[kind] / len(around), [place]) for place in around)
     # A size limit is met first by the largest node of its kind.
-    by_size = sorted(range(len(members)), key=lambda rank: _elements(index, describe, groups.anchors[rank]))
+    by_size = sorted(range(len(members)), key=elements.__getitem__)
     largest = {classes.op[rank]: rank for rank in by_size}
     yield from (Hypothesis(_LARGEST / len(largest), [frozenset([rank])]) for rank in largest.values())
     yield from _among_satellites(groups)
     for share, labels in zip(_FAR_DETAIL, classes, strict=False):
         yield from far_hypotheses(groups.feeders, labels, share)
+
+
+def _fullest(groups: NodeGroups, patterns: list[Pattern], elements: list[int]) -> Iterator[Hypothesis]:
+    """Memory runs out first in the pattern with the largest tensors, whose result must have a reader to be held."""
+    for pattern in heapq.nlargest(2, patterns, key=lambda one: sum(elements[rank] for rank in one)):
+        readers = [rank for rank, feeders in enumerate(groups.feeders) if pattern[-1] in feeders]
+        yield Hypothesis(_FULLEST, [frozenset([*pattern, *readers[:1]])])
 
 
 def _among_satellites(groups: NodeGroups) -> Iterator[Hypothesis]:

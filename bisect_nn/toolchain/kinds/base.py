@@ -42,6 +42,7 @@ class Slot(Protocol):
 
     def warm_up(self, cancel: threading.Event) -> None:
         """Start its warm worker, if it has one. Raises Cancelled."""
+        return
 
     def close(self) -> None: ...
 
