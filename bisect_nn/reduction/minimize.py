@@ -101,7 +101,8 @@ class Minimizer:
         self._backtraces.start_early(finished)
         shrinker.begin("repeat")
         self._learn_from_a_repeat()
-        failures, runs = measure_rate(oracle, shrinker.smallest, shrinker.steadiness.failures(shrinker.best))
+        seen_to_fail = shrinker.steadiness.failures(shrinker.best, ops_suffice=scrubber.took_one_try)
+        failures, runs = measure_rate(oracle, shrinker.smallest, seen_to_fail)
         if failures < runs and self._backtrack_after_passes(failures, runs, finished):
             return None
         traced = self._backtraces.of_result()
