@@ -86,6 +86,7 @@ def reduce(
     also: str | Sequence[str] = (),
     all: bool = False,
     include: PathLike | Sequence[PathLike] = (),
+    ask: bool = False,
     verbosity: int = 0,
     **toolchain: Unpack[ToolchainOptions],
 ) -> Reduction:
@@ -93,9 +94,12 @@ def reduce(
 
     `backend` is a backend's name or folder (default `ort`), or a function that takes an `onnx.ModelProto`
     and returns True when it shows the failure. With no `output`, the bundle goes to a new temporary folder.
-    Raises NoFailureError, InputError or ToolchainError.
+    With `ask`, a person judges each candidate on standard input. Raises NoFailureError, InputError or ToolchainError.
     """
     config = make_config(backend, toolchain)
+    if ask:
+        output = _output(output)
+        config = replace(config, ask=str(output / "ask"))
     plan = _plan(
         config,
         budget,
@@ -105,13 +109,13 @@ def reduce(
         keep_weights=keep_weights,
         keep_names=keep_names,
         backtrace=backtrace,
-        explain=explain,
-        workaround=workaround,
+        explain=explain and not ask,
+        workaround=workaround and not ask,
         also=[os.fspath(name) for name in one_or_several(also)],
         all=all,
     )
     spec = _spec(input_shapes, inputs, calibration)
-    return reduce_model(model, spec, config, plan, _output(output), _progress(verbosity))
+    return reduce_model(model, spec, config, plan, _output(output), _progress(verbosity, live=not ask))
 
 
 def run(
@@ -268,5 +272,5 @@ def _spec(
     return InputSpec(one_or_several(shapes), one_or_several(inputs), one_or_several(calibration))
 
 
-def _progress(verbosity: int) -> Progress:
-    return ShownProgress(verbose=verbosity > 1) if verbosity else Progress()
+def _progress(verbosity: int, live: bool = True) -> Progress:
+    return ShownProgress(verbosity > 1, live) if verbosity else Progress()

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from bisect_nn.errors import ToolchainError
-from bisect_nn.toolchain.environments import cache_root, environment
+from bisect_nn.toolchain.environments import base_python, cache_root, environment
 from scripts.real_models import cached_file
 
 # 1.22.0 has five known crashes and errors, but no wheel for Python 3.14. 1.25.1 has four of them.
@@ -66,7 +66,10 @@ FIELD: dict[str, tuple[str, list[str]]] = {
     "tvm": ("3.11", ["apache-tvm==0.27.0.post1", "apache-tvm-ffi==0.1.16", "onnx==1.24.0"]),
     "iree": ("3.11", ["iree-base-compiler==3.14.0", "iree-base-runtime==3.14.0", "onnx==1.24.0"]),
     "nncase": ("3.11", ["nncase==2.11.0", "nncase-kpu==2.11.0", "onnx==1.24.0"]),
-    "onnx2tf": ("3.12", ["onnx2tf==2.6.9", "ai-edge-litert==2.1.2", "onnxsim==0.6.5", "onnx==1.20.1"]),
+    "onnx2tf": (
+        "3.12",
+        ["onnx2tf==2.6.9", "ai-edge-litert==2.1.2", "onnxsim==0.6.5", "onnx==1.20.1", "ethos-u-vela==5.2.0"],
+    ),
 }
 
 
@@ -76,18 +79,6 @@ def python_for(name: str) -> Path:
     version, requirements = FIELD[name]
     # Start-up is most of a run on a small model, and compiled bytecode halves it.
     return environment(["--compile", *requirements], base=base_python(version))
-
-
-def base_python(version: str) -> str:
-    """An interpreter of this `major.minor` version: ours, else one on PATH, else one of pyenv's."""
-    if version == "{}.{}".format(*sys.version_info):
-        return sys.executable
-    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
-    for found in (shutil.which(f"python{version}"), *sorted(pyenv.glob(f"versions/{version}.*/bin/python"))):
-        # pyenv has a shim on PATH even for a version that is not selected, and that shim fails.
-        if found and subprocess.run([found, "-c", ""], capture_output=True).returncode == 0:
-            return str(found)
-    raise ToolchainError(f"this toolchain needs Python {version}. Put python{version} on PATH.")
 
 
 def dotnet_root() -> Path:

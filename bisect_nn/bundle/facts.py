@@ -70,6 +70,7 @@ def make_report(
             match=config.match
             and redact.pattern(without_names(config.match, repro.removed_names, plain(seen.log))),
             expect_file=config.expect_file and redact(config.expect_file),
+            produces=config.produces and redact(config.produces),
             timeout=(config.timeout or max(round(seen.seconds), 1)) if outcome.kind is Kind.HANG else None,
             memory=config.memory_cap if outcome.kind is Kind.OUT_OF_MEMORY else None,
             repeat=config.inferences if config.inferences > 1 else None,

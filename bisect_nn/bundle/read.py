@@ -140,6 +140,7 @@ def _judging(table: Mapping[str, Any]) -> Judging:
         min_sqnr=entry("min_sqnr", float),
         min_cosine=entry("min_cosine", float),
         precision=entry("precision", str),
+        produces=entry("produces", str),
     )
 
 

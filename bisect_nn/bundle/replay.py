@@ -80,7 +80,7 @@ def config_for(bundle: Bundle, config: Config, trust: bool) -> Config:
     judged = replace(
         config,
         match=config.match or judging.match,
-        expect_file=config.expect_file or judging.expect_file,
+        expect_file=config.expect_file or config.produces or judging.expect_file,
         timeout=config.timeout or judging.timeout,
         memory=config.memory or judging.memory,
         ignore_child_deaths=config.ignore_child_deaths or judging.ignore_child_deaths,
@@ -88,14 +88,14 @@ def config_for(bundle: Bundle, config: Config, trust: bool) -> Config:
     if config.cmd is None and config.backend is None and bundle.backend == "cmd" and trust:
         script = shlex.quote(str(bundle.folder.absolute() / "repro.sh"))
         return replace(judged, cmd=f"sh {script} {{model}}", expect_file=None)
-    if not config.expect_file and "<path>" in (judging.expect_file or ""):
+    if not (config.expect_file or config.produces) and "<path>" in (judging.expect_file or ""):
         raise InputError(
             f"the bundle expects a file in a folder of its author's ({judging.expect_file}). Say where yours is "
             "with --expect-file."
         )
     judged = _comparing(replace(judged, repeat=config.repeat or judging.repeat), judging)
     if config.cmd is not None:
-        return judged
+        return replace(judged, produces=config.produces or (judging.produces and judged.expect_file))
     judged = replace(
         judged,
         stop_after=config.stop_after or judging.stop_after,

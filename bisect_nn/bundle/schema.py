@@ -33,7 +33,7 @@ class FailureFacts:
 @dataclass(frozen=True)
 class ToolchainFacts:
     backend: str
-    """A backend's name, `cmd` or `predicate`."""
+    """A backend's name, `cmd`, `predicate` or `ask`."""
     built_in: bool
     version: str
     commands: Sequence[str]
@@ -67,6 +67,7 @@ class Judging:
     min_cosine: float | None = None
     precision: str | None = None
     """The precision, if the user stated it."""
+    produces: str | None = None
 
     @property
     def tolerance(self) -> Tolerance | None:

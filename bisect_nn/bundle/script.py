@@ -13,6 +13,7 @@ from bisect_nn.failure.rates import passes_needed
 from bisect_nn.failure.redact import is_secret_name
 from bisect_nn.toolchain.kinds import Toolchain
 from bisect_nn.toolchain.kinds.packing import Packed
+from bisect_nn.toolchain.kinds.product import check_arguments
 from bisect_nn.toolchain.kinds.rounded_outputs import rounded_outputs
 
 # These name folders of the user's machine, which the toolchain's own setup provides elsewhere.
@@ -29,6 +30,8 @@ class Script:
         self._packed, self._needs, self._rules = packed, needs, toolchain.rules
         self._artifact = toolchain.artifact
         self._product = needs.word(self._artifact.root) if self._artifact else ""
+        self._config = toolchain.config
+        self._produced = needs.word(self._config.produces) if self._config.produces else ""
         secrets = list(filter(is_secret_name, packed.variables))
         for name in secrets:
             needs.need_secret(name)
@@ -67,6 +70,8 @@ class Script:
             folders=self._packed.folders,
             product=self._product,
             below_product=self._artifact.below_root if self._artifact else "",
+            produced=self._produced,
+            check_arguments=check_arguments(self._config, repro.model)[1:],
             withheld=self._packed.withheld,
             tries=starts * passes_needed(*repro.reproduced),
             compare_flags=[

@@ -27,6 +27,7 @@ from bisect_nn.failure.redact import Redactor
 from bisect_nn.graph.ir.values import write_npz
 from bisect_nn.oracle.oracle import Oracle
 from bisect_nn.toolchain.files import EXPECTED, INPUTS
+from bisect_nn.toolchain.kinds.product import CHECKER
 
 PASSING, PASSING_INPUTS = "passing.onnx", "passing_inputs.npz"
 
@@ -95,7 +96,7 @@ def _fill(
     _write_reports(bundle, report, repro, log)
     copied = packed.files.values() if packed else ()
     ours = (place for place in copied if toolchain.built_in or place.startswith("driver/driverkit/"))
-    findings = audit(bundle, repro, redact, kept, public={"compare.py", *ours})
+    findings = audit(bundle, repro, redact, kept, public={"compare.py", CHECKER.name, *ours})
     against = list(objections(repro, findings))
     report = replace(
         report,

@@ -12,6 +12,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 INTERRUPTED = 130
 """The exit status after Ctrl-C, as a shell would give it."""
+_LATEST = "latest"
 SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 
 
@@ -30,6 +31,14 @@ def _pairs(_context: click.Context, _parameter: click.Parameter, given: tuple[st
     return dict(text.split("=", 1) for text in given)
 
 
+def _release(_context: click.Context, _parameter: click.Parameter, given: str | None) -> bool | str:
+    if given and not (given == _LATEST or given[0].isdigit()):
+        raise click.BadParameter(
+            f"{given!r} is not a version. If that is your model, put it before --install"
+        )
+    return given == _LATEST or given or False
+
+
 toolchain_options = _stacked(
     click.option(
         "--backend", metavar="NAME|FOLDER", help="The toolchain (default: ort). See `nnbisect backends`."
@@ -41,6 +50,14 @@ toolchain_options = _stacked(
         "and {repeat}.",
     ),
     click.option("--python", metavar="PATH", help="The interpreter of the toolchain's own environment."),
+    click.option(
+        "--install",
+        is_flag=False,
+        flag_value=_LATEST,
+        metavar="[VERSION]",
+        callback=_release,
+        help="Get the backend's toolchain with pip, into an environment that is kept.",
+    ),
     click.option("--sdk", metavar="FOLDER", help="The vendor's SDK, in place of its environment variable."),
     click.option(
         "--option", "options", metavar="KEY=VALUE", multiple=True, callback=_pairs, help="For the backend."
@@ -56,6 +73,11 @@ toolchain_options = _stacked(
     click.option("--container", metavar="IMAGE", help="Run the toolchain in this container."),
     click.option("--match", metavar="REGEX", help="The failure's log must have this."),
     click.option("--expect-file", metavar="GLOB", help="Exit 0 without this file is a null build."),
+    click.option(
+        "--produces",
+        metavar="FILE",
+        help="The command writes this model, which must load, and with --compare agree.",
+    ),
     click.option(
         "--ignore-child-deaths",
         is_flag=True,

@@ -13,6 +13,9 @@ from bisect_nn.cli.summary import summary
 @click.argument("model")
 @options.output_folder
 @options.toolchain_options
+@click.option(
+    "--ask", is_flag=True, help="Judge each candidate yourself, for a board or GUI that cannot be scripted."
+)
 @options.input_options
 @options.limit_options
 @click.option(

@@ -197,6 +197,8 @@ class Trouble(Event):
 @dataclass(frozen=True)
 class SetupError(Trouble, tag="setup_error"):
     usage: bool = False
+    missing: bool = False
+    """True if the vendor's package could not be imported."""
     """The user's options are at fault, and not the installation."""
 
 

@@ -168,6 +168,11 @@ class Candidate:
         """
         return bool(self.unrunnable()) and not original.unrunnable() and original._loads and not self._loads
 
+    @property
+    def runs_on_reference(self) -> bool:
+        """Whether onnxruntime loads the model as it is declared, and runs every node."""
+        return not self.unrunnable() and self._loads
+
     @cached_property
     def _loads(self) -> bool:
         return self.workspace.evaluator.loads(self.proto)

@@ -53,6 +53,7 @@ class Minimizer:
         self._backtraces = Backtraces(shrinker, plan.backtrace)
         self._too_rare = ""
         self._unscrubbed: Failing | None = None
+        self._is_manual = self._oracle.session.runner.toolchain.is_manual
         self._has_searched = False
         self._announced = ""
 
@@ -149,7 +150,9 @@ class Minimizer:
         """A word that changes in every run must not pass for flakiness. The repeats find this run in the cache."""
         shrinker = self._shrinker
         for verdict, again in (
-            () if self._oracle.target.is_hang else self._oracle.repeat(shrinker.best, ["repeat 0"])
+            ()
+            if self._oracle.target.is_hang or self._is_manual
+            else self._oracle.repeat(shrinker.best, ["repeat 0"])
         ):
             if verdict is Verdict.OTHER and shrinker.learner.learn_from_repeat(shrinker.smallest, again):
                 raise Revised
@@ -211,7 +214,7 @@ class Minimizer:
         with self._keeping_runs_for_scrubbing():
             if finished and (scrubber := self._try_end_state()):
                 return True, scrubber
-            finished = finished and self._smaller_nodes()
+            finished = finished and (self._is_manual or self._smaller_nodes())
         self._unscrubbed = self._shrinker.smallest
         return finished, self._scrub()
 

@@ -26,6 +26,8 @@ def measure_rate(oracle: Oracle, result: Failing, seen_to_fail: int = 0) -> tupl
 
     `seen_to_fail` counts the earlier runs that speak for a steady failure.
     """
+    if oracle.session.runner.toolchain.is_manual:
+        return 1, 1
     if oracle.target.is_hang:
         # The last check will find this run in the cache, so the full timeout is paid only once.
         runs = oracle.repeat(result.model, [_last_check_label(oracle, 0)], Start.COLD)
@@ -52,6 +54,8 @@ def measure_rate(oracle: Oracle, result: Failing, seen_to_fail: int = 0) -> tupl
 
 def last_check(oracle: Oracle, repro: Repro) -> Repro:
     """The repro with a failing run that was made for this purpose, from a cold start. Raises if it no longer fails."""
+    if oracle.session.runner.toolchain.is_manual:
+        return repro
     most, runs, attempts = max(_LEAST_LAST_CHECKS, 2 * oracle.target.repeats), 0, 0
     for attempt in range(most):
         for verdict, outcome in oracle.repeat(repro.model, [_last_check_label(oracle, attempt)], Start.COLD):

@@ -75,9 +75,10 @@ class Progress:
 class ShownProgress(Progress):
     """One live line on a terminal, and plain lines in a log file or CI."""
 
-    def __init__(self, verbose: bool = False) -> None:
+    def __init__(self, verbose: bool = False, live: bool = True) -> None:
+        """Without `live`, a terminal gets plain lines too."""
         super().__init__()
-        self._verbose, self._live = verbose, sys.stderr.isatty()
+        self._verbose, self._live = verbose, live and sys.stderr.isatty()
         self._bar: tqdm | None = None  # type: ignore[type-arg]
         self._count = 0
         self._shown: tuple[str, int] | None = None

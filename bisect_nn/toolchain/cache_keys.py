@@ -95,6 +95,8 @@ def _later_settings(config: Config) -> dict[str, object]:
         and tuple(one if one is None else float(one) for one in limits),
         "precision": config.precision,
         "cold": not config.warm,
+        "install": config.install,
+        "produces": config.produces,
     }
     return {name: value for name, value in settings.items() if value}
 

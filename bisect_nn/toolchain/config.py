@@ -3,11 +3,12 @@
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, TypedDict
 
 import psutil
+from packaging.version import InvalidVersion, Version
 
 from bisect_nn.errors import InputError
 from bisect_nn.failure.compare import LIMIT_DB, Tolerance
@@ -24,6 +25,7 @@ PathLike = str | os.PathLike[str]
 
 DEFAULT_TIMEOUT = 1800.0
 MOST_REPEATS = 1_000_000
+_WITH_ASKING = ("ask", "base", "device_wait", "warm")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +62,11 @@ class Config:
     min_cosine: float | None = None
     precision: str | None = None
     warm: bool = True
+    install: bool | str = False
+    """True for the latest release, or else a version."""
+    produces: str | None = None
+    ask: str | None = None
+    """The folder in which a person is handed each candidate."""
 
     def __post_init__(self) -> None:
         if self.cmd is not None:
@@ -71,9 +78,13 @@ class Config:
                 "--run-cmd": self.run_cmd,
                 "--python": self.python,
                 "--sdk": self.sdk,
+                "--install": self.install,
             }
             if clash := next((flag for flag, value in given.items() if value), None):
                 raise InputError(f"--cmd and {clash} cannot be combined: the command says all that is run.")
+        self._check_installing()
+        self._check_product()
+        self._check_asking()
         if self.least_offload is not None and (self.cmd is not None or callable(self.backend)):
             raise InputError(
                 "--require-offload needs a backend, which reports where the nodes run. For a command, give the "
@@ -108,6 +119,37 @@ class Config:
             re.compile(self.match or "")
         except re.error as error:
             raise InputError(f"--match {self.match!r} is not a regular expression: {error}.") from None
+
+    def _check_installing(self) -> None:
+        if self.install and (self.container or callable(self.backend)):
+            raise InputError(
+                "--install is for a backend on this machine, and not for a container or a function."
+            )
+        if isinstance(self.install, str):
+            try:
+                Version(self.install)
+            except InvalidVersion:
+                raise InputError(
+                    f"--install takes nothing, or a release such as 1.18.1, not {self.install!r}."
+                ) from None
+
+    def _check_product(self) -> None:
+        if self.produces is None:
+            return
+        if self.cmd is None:
+            raise InputError("--produces names the model that a command writes, so it needs --cmd.")
+        if not self.produces or re.search(r"[*?[]", self.produces):
+            raise InputError(f"--produces takes the name of one file, not {self.produces!r}.")
+        if self.expect_file not in (None, self.produces):
+            raise InputError(
+                "--produces already expects its file, so it cannot be combined with --expect-file."
+            )
+
+    def _check_asking(self) -> None:
+        given = (one.name for one in fields(self) if getattr(self, one.name) and one.name not in _WITH_ASKING)
+        if self.ask and (clash := next(given, None)):
+            flag = {"options": "option", "devices": "device"}.get(clash, clash.replace("_", "-"))
+            raise InputError(f"--ask and --{flag} cannot be combined: you run each model, and you judge it.")
 
     @property
     def compares(self) -> bool:
@@ -188,6 +230,8 @@ class ToolchainOptions(TypedDict, total=False):
     min_cosine: float | None
     precision: str | None
     warm: bool
+    install: bool | str
+    produces: str | None
 
 
 def make_config(backend: PathLike | Predicate | None, given: Mapping[str, Any]) -> Config:
@@ -195,6 +239,7 @@ def make_config(backend: PathLike | Predicate | None, given: Mapping[str, Any]) 
     converters: dict[str, Any] = {
         "python": os.fspath,
         "sdk": os.fspath,
+        "produces": os.fspath,
         "options": _option_texts,
         "devices": one_or_several,
         "device_wait": parse_duration,

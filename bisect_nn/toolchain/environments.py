@@ -16,7 +16,10 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from bisect_nn.errors import ToolchainError
+from bisect_nn.text.progress import Notify, ignore
 
+NUMPY_1 = "numpy<2"
+"""An old release cannot have pinned this itself: an extension built for numpy 1 does not load beside numpy 2."""
 # An older pip does not know the tags of most wheels. This is the last one that runs on Python 3.6.
 _OLDEST_PIP = "21.3.1"
 # Debian and Ubuntu ship ensurepip apart from Python.
@@ -37,10 +40,11 @@ def cache_root() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "nnbisect"
 
 
-def environment(*steps: Sequence[str], base: str = sys.executable) -> Path:
+def environment(*steps: Sequence[str], base: str = sys.executable, notify: Notify = ignore) -> Path:
     """The interpreter of an environment made from `base` by one `pip install` for each step."""
 
     def make(folder: Path) -> None:
+        notify(f"installing {' '.join(word for step in steps for word in step)} with pip, into {folder}")
         _call([base, "-m", "venv", "--without-pip", str(folder)])
         # This is where `pip config --site` keeps the index of the environment that `base` is in.
         if (settings := Path(base).absolute().parent.parent / "pip.conf").is_file():
@@ -53,6 +57,18 @@ def environment(*steps: Sequence[str], base: str = sys.executable) -> Path:
     label = re.sub(r"[^\w.]+", "-", next(word for word in steps[0] if not word.startswith("-")))
     recipe = [os.path.realpath(base), [list(step) for step in steps]]
     return _cached(f"envs/{label[:60]}", recipe, "bin/python", make) / "bin" / "python"
+
+
+def base_python(version: str) -> str:
+    """An interpreter of this `major.minor` version: ours, else one on PATH, else one of pyenv's."""
+    if version == "{}.{}".format(*sys.version_info):
+        return sys.executable
+    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+    for found in (shutil.which(f"python{version}"), *sorted(pyenv.glob(f"versions/{version}.*/bin/python"))):
+        # pyenv has a shim on PATH even for a version that is not selected, and that shim fails.
+        if found and subprocess.run([found, "-c", ""], capture_output=True).returncode == 0:
+            return str(found)
+    raise ToolchainError(f"this toolchain needs Python {version}. Put python{version} on PATH.")
 
 
 def pip_environment(base: str) -> dict[str, str]:

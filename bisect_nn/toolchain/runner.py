@@ -12,6 +12,7 @@ from bisect_nn.failure import Classifier, Kind, Observation, Outcome, Status, ev
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.text.progress import Notify, ignore
 from bisect_nn.toolchain.config import Config
+from bisect_nn.toolchain.installing import installations
 from bisect_nn.toolchain.kinds import Toolchain, toolchain_for
 from bisect_nn.toolchain.kinds.base import Cancelled, Slot, Start
 from bisect_nn.toolchain.vocabulary import vocabulary_of
@@ -34,7 +35,22 @@ class Runner:
 
     @classmethod
     def open(cls, config: Config, jobs: int = 1, notify: Notify = ignore) -> "Runner":
-        return cls(toolchain_for(config, notify), jobs, notify)
+        return cls(
+            toolchain_for(cls._installed(config, notify) if config.install else config, notify), jobs, notify
+        )
+
+    @classmethod
+    def _installed(cls, config: Config, notify: Notify) -> Config:
+        setups = installations(config, notify)
+        first = next(setups)
+        if config.install is True:
+            return first
+        with cls.open(first) as runner:
+            found = runner.locate()
+        is_about_numpy = (
+            found.status is not Status.PASS and "numpy" in (found.summary + found.observation.log).lower()
+        )
+        return next(setups) if is_about_numpy else first
 
     def __enter__(self) -> "Runner":
         return self

@@ -15,11 +15,10 @@ from packaging.version import InvalidVersion, Version
 
 from bisect_nn.errors import InputError, ToolchainError
 from bisect_nn.toolchain.config import Config
-from bisect_nn.toolchain.environments import environment, pip_environment
+from bisect_nn.toolchain.environments import NUMPY_1, environment, pip_environment
 from bisect_nn.toolchain.kinds.installation import for_installation, interpreter_path
 
-# An old release cannot have pinned this itself: an extension built for numpy 1 does not load beside numpy 2.
-_HINDSIGHT = ("numpy<2",)
+_HINDSIGHT = (NUMPY_1,)
 _LISTING_TIMEOUT = 300
 _NO_RELEASE = "0+no.such.release"
 # Newer releases of pip give the yanked ones a line of their own.

@@ -166,5 +166,22 @@ def check(selection: Selection) -> None:
     selection.each(work)
 
 
+@main.command()
+@click.pass_obj
+def backends(selection: Selection) -> None:
+    """Reduce with a built-in backend or with --produces, where a case has one, and not with a script."""
+    names = [name for name in selection.names if CASES[name].own_flags]
+    own = replace(selection, folder=selection.folder / "backends", names=names)
+
+    def work(case: Case, folder: Path) -> str | None:
+        if own.resume and measurement.load(folder):
+            return None
+        measurement.reduce(case, folder, own.max_runs, scripted=False)
+        return _measured(case, folder)
+
+    own.each(work)
+    own.print_stored()
+
+
 if __name__ == "__main__":
     main()

@@ -35,6 +35,8 @@ class Case:
     """`--inputs` or `--calibration`, if nnbisect gets the case's own samples."""
     backend: str | None = None
     """The built-in backend that nnbisect gets in place of the command."""
+    own_flags: tuple[str, ...] = ()
+    """What a user needs in place of a script: a backend for this toolchain, or a command with `--produces`."""
     size_is_cause: bool = False
     keeps_nothing: bool = False
     """True if the failure is known to need none of the model's names or values."""

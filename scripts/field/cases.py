@@ -264,4 +264,16 @@ _REAL_MODELS = [
     ),
 ]
 
-CASES = {case.name: case for case in (*_REPORTED, *_REAL_MODELS)}
+_WITHOUT_A_SCRIPT = {
+    **{case.name: ("--backend", case.name.partition("_")[0]) for case in _REAL_MODELS},
+    "onnx2tf_cls": ("--backend", "ethos-u"),
+    "onnx2tf_silero": ("--backend", "litert"),
+    "onnxslim_silero": ("--cmd", "onnxslim {model} slim.onnx", "--produces", "slim.onnx"),
+    "onnxsim_tile_bloat": ("--cmd", "onnxsim {model} sim.onnx", "--produces", "sim.onnx"),
+    "onnxsim_pad_maxpool": ("--cmd", "onnxsim {model} sim.onnx", "--produces", "sim.onnx"),
+}
+
+CASES = {
+    case.name: replace(case, own_flags=_WITHOUT_A_SCRIPT.get(case.name, ()))
+    for case in (*_REPORTED, *_REAL_MODELS)
+}

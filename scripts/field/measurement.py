@@ -50,10 +50,13 @@ class Measurement:
         return [claim for claim in self.claims if claim.kind in kinds]
 
 
-def command(case: Case, output: Path, max_runs: int = MAX_RUNS) -> list[str]:
+def command(case: Case, output: Path, max_runs: int = MAX_RUNS, scripted: bool = True) -> list[str]:
     """nnbisect's command line. It needs the variables of the case's toolchain."""
     words = [sys.executable, "-m", "bisect_nn", str(case.model())]
-    if case.backend:
+    if not scripted:
+        python = ["--python", str(python_for(case.toolchain.environment))] * ("--backend" in case.own_flags)
+        words += [*case.own_flags, *python, "--no-explain", "--no-workaround"]
+    elif case.backend:
         words += ["--backend", case.backend, "--python", str(python_for(case.toolchain.environment))]
     else:
         words += ["--cmd", shlex.join([str(RUNNERS / "counted.sh"), *case.toolchain.words()])]
@@ -67,11 +70,11 @@ def command(case: Case, output: Path, max_runs: int = MAX_RUNS) -> list[str]:
     return [*words, *case.flags, "--max-runs", str(cap), "-o", str(output)]
 
 
-def reduce(case: Case, folder: Path, max_runs: int = MAX_RUNS) -> None:
+def reduce(case: Case, folder: Path, max_runs: int = MAX_RUNS, scripted: bool = True) -> None:
     """Start afresh in `folder`. It gets nnbisect's output, log and JSON, and the time and count of starts."""
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    words, starts = [*command(case, folder / "out", max_runs), "--json"], folder / "starts.txt"
+    words, starts = [*command(case, folder / "out", max_runs, scripted), "--json"], folder / "starts.txt"
     starts.touch()
     env = os.environ | case.toolchain.variables() | {"FIELD_STARTS": str(starts)}
     with (folder / "log.txt").open("w") as log, (folder / "result.json").open("w") as result:

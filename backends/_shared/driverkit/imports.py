@@ -6,6 +6,12 @@ from typing import Iterator
 
 from driverkit.stops import SetupError
 
+OWN_PROGRAMS = (
+    "import os, sys",
+    "os.environ['PATH'] = os.path.dirname(sys.executable) + os.pathsep + os.environ.get('PATH', '')",
+)
+"""Lines for `Steps` that put the programs of the interpreter's own environment on PATH."""
+
 
 @contextlib.contextmanager
 def importing(package: str, advice: str) -> Iterator[None]:
@@ -14,7 +20,7 @@ def importing(package: str, advice: str) -> Iterator[None]:
         yield
     except ImportError as error:
         raise SetupError(
-            "{} cannot import {} ({}). {}".format(sys.executable, package, error, advice)
+            "{} cannot import {} ({}). {}".format(sys.executable, package, error, advice), missing=True
         ) from error
 
 
@@ -24,3 +30,14 @@ def pip_advice(requirements: str, note: str = "") -> str:
     return "Run `pip install {}` there{}, or name another interpreter with --python.".format(
         requirements, where
     )
+
+
+def installed(package: str, *modules: str, note: str = "") -> str:
+    """Import these modules, and return the name and version of the pip package that has them."""
+    with importing(modules[0], pip_advice(package, note)):
+        from importlib import import_module, metadata
+
+        for module in modules:
+            import_module(module)
+        name = package.split()[0]
+        return "{} {}".format(name, metadata.version(name))

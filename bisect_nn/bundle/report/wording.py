@@ -114,7 +114,11 @@ def _signature(signature: Signature) -> list[str]:
 
 def _setup(report: Report) -> list[tuple[str, str]]:
     toolchain, failure, judging = report.toolchain, report.failure, report.judging
-    own = {"cmd": "the command below", "predicate": "a Python predicate"}.get(toolchain.backend)
+    own = {
+        "cmd": "the command below",
+        "predicate": "a Python predicate",
+        "ask": "one that a person ran by hand",
+    }.get(toolchain.backend)
     backend = own or f"backend {toolchain.backend}"
     stage = failure.signature.stage
     if stage in toolchain.stages and (before := toolchain.stages[: toolchain.stages.index(stage)]):

@@ -43,7 +43,11 @@ def check_toolchain(config: Config, notify: Notify) -> Iterator[CheckReport]:
         with Workspace() as workspace:
             yield (setup := _check_setup(own, workspace, notify))
             if setup.result is Conformance.HOLDS:
-                compare = own.compare or (not own.stop_after and "{outputs}" in (own.cmd or "{outputs}"))
+                compare = (
+                    own.compare
+                    or bool(own.produces)
+                    or (not own.stop_after and "{outputs}" in (own.cmd or "{outputs}"))
+                )
                 with Runner.open(replace(own, compare=compare), notify=notify) as runner:
                     needs_numbers = _hands_back_numbers(own, runner)
                     yield from (_check(one, runner, workspace, needs_numbers) for one in ASSUMPTIONS)

@@ -12,7 +12,7 @@ from typing import Any
 from onnx import ValueInfoProto
 
 from bisect_nn.errors import InputError, ToolchainError
-from bisect_nn.failure.events import Event, parse_events
+from bisect_nn.failure.events import Event, SetupError, parse_events
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.ir.types import dtype_name, dtype_of, innermost, kind_of, static_shape
 from bisect_nn.graph.ir.values import Sample, Value, write_npz
@@ -137,7 +137,18 @@ class BackendToolchain(SandboxedToolchain):
                 lines = file.read(_MAX_EVENT_BYTES).splitlines()
         except OSError:
             return []
-        return list(parse_events(map(_parsed, lines)))
+        return [self._with_advice(event) for event in parse_events(map(_parsed, lines))]
+
+    def _with_advice(self, event: Event) -> Event:
+        if (
+            isinstance(event, SetupError)
+            and event.missing
+            and self.backend.install
+            and not self.config.container
+        ):
+            advice = "With --install, nnbisect makes an environment for it and keeps it."
+            return replace(event, message=f"{event.message} {advice}")
+        return event
 
     def fingerprint(self) -> str:
         words = [word for value in self.options.values() for word in value.replace("=", " ").split()]

@@ -49,7 +49,7 @@ class Slot(Protocol):
 
 class Toolchain(ABC):
     name: str
-    """A backend's name, `cmd` or `predicate`. Bundles store it."""
+    """A backend's name, `cmd`, `predicate` or `ask`. Bundles store it."""
     rules: Sequence[Rule] = ()
     static_shapes = False
     """True if it needs every tensor's shape declared in the model."""
@@ -65,6 +65,8 @@ class Toolchain(ABC):
     returns_outputs = False
     """True if, with these settings, it returns the model's outputs even without --compare."""
     can_debug = False
+    is_manual = False
+    """True if a person gives the verdicts, so that no run is made only to repeat or to polish."""
     forks = False
     """True if runs may be forks of a warm worker."""
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from bisect_nn.toolchain.config import Config
 from bisect_nn.toolchain.files import INPUT_LIST, INPUTS, MODEL, PLACEHOLDER, PLACEHOLDERS
 from bisect_nn.toolchain.kinds.fingerprint import Reach, digest, stamp
 from bisect_nn.toolchain.kinds.packing import Packed, ScriptWriter
+from bisect_nn.toolchain.kinds.product import CHECKER
 from bisect_nn.toolchain.kinds.sandboxed import SandboxedToolchain
 from bisect_nn.toolchain.registry.options import anchored, split_words
 
@@ -37,6 +39,7 @@ class CommandToolchain(SandboxedToolchain):
     name = "cmd"
 
     def __init__(self, config: Config, notify: Notify = ignore) -> None:
+        config = replace(config, expect_file=config.expect_file or config.produces)
         super().__init__(config, notify)
         words = split_words((config.cmd or "").replace(_REPEAT, str(config.inferences)), "--cmd")
         self._repeats_itself = config.inferences > 1 and _REPEAT in (config.cmd or "")
@@ -47,8 +50,11 @@ class CommandToolchain(SandboxedToolchain):
             raise InputError(
                 f"--cmd runs without a shell, so {shell} means nothing. Write it as sh -c '...'."
             )
-        if config.compares and "outputs" not in self.used:
-            raise InputError("--compare needs {outputs} in --cmd: the .npz file that your program writes.")
+        if config.compares and "outputs" not in self.used and not config.produces:
+            raise InputError(
+                "--compare needs {outputs} in --cmd: the .npz file that your program writes. For a program that "
+                "writes a model, give --produces."
+            )
         self.assignments: dict[str, str] = {}
         per_run = []
         while len(words) > 1 and re.match(r"[A-Za-z_]\w*=", words[0]):
@@ -112,7 +118,7 @@ class CommandToolchain(SandboxedToolchain):
     def write_files(self, candidate: Candidate | None, folder: Path, timeout: float) -> None:
         assert candidate is not None
         candidate.save(folder / MODEL)
-        if self.used & {"inputs", "workdir"}:
+        if self.used & {"inputs", "workdir"} or self.config.produces:
             write_npz(candidate.samples[0], folder / INPUTS)
         if "input_list" in self.used:
             write_input_list(candidate, folder)
@@ -156,8 +162,8 @@ class CommandToolchain(SandboxedToolchain):
         program = script.program(self.words[0])
         for name in self.links:
             script.link(name, self.config.path(name))
-        if self.config.compares:
-            script.python()  # The script compares the outputs with it.
+        if self.config.compares or self.config.produces:
+            script.python()  # The script checks the result with it.
         command = " ".join([program, *map(script.word, self.words[1:])])
         return Packed(
             command,
@@ -165,6 +171,7 @@ class CommandToolchain(SandboxedToolchain):
             typed=[command, *self.folders],
             typed_variables=list(self.assignments),
             folders=self.folders,
+            files={CHECKER: CHECKER.name} if self.config.produces else {},
         )
 
     def fingerprint(self) -> str:

@@ -27,6 +27,7 @@ from bisect_nn.toolchain.kinds import output_checks
 from bisect_nn.toolchain.kinds.base import Cancelled, Slot, Start, Toolchain
 from bisect_nn.toolchain.kinds.handouts import copy_shared
 from bisect_nn.toolchain.kinds.placement import with_placement
+from bisect_nn.toolchain.kinds.product import check_product
 from bisect_nn.toolchain.kinds.repeats import repeated
 from bisect_nn.toolchain.kinds.warm_worker import WarmWorker
 
@@ -133,6 +134,10 @@ class _SandboxSlot:
             artifact = toolchain.artifact
             before = artifact.files(folder) if artifact else set()
             finished = place.run(debugged(command) if start is Start.DEBUG else command, cancel)
+            has_product = not artifact or not artifact.files(folder) <= before
+            checks: list[Event] = []
+            if candidate and config.produces and has_product and _ended_well(finished):
+                finished, checks = check_product(config, candidate, sandbox, command, finished, cancel)
             if finished.ending is Ending.CANCELLED:
                 raise Cancelled
             # On a full disk a toolchain fails in ways that say nothing about the model.
@@ -140,13 +145,14 @@ class _SandboxSlot:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(sandbox.root.parent))
             seen = [
                 *toolchain.read_events(folder, finished.status),
+                *checks,
                 *_sandbox_events(finished, timeout, command.memory),
             ]
             seen += self._container.events(finished) if self._container else []
             if toolchain.keeps_quantized_in:
                 _copy_quantized(seen, folder, toolchain.keeps_quantized_in)
-            if candidate and finished.status == 0 and finished.ending is Ending.EXITED:
-                if artifact and artifact.files(folder) <= before:
+            if candidate and _ended_well(finished):
+                if not has_product:
                     seen.append(events.NullBuild(f"no file matches {config.expect_file}"))
                 if config.compares:
                     seen += output_checks.comparison_events(
@@ -175,6 +181,10 @@ class _SandboxSlot:
             notable=[*rules.NOTABLE, *notable, *filter(None, [config.match])],
         )
         return self._container.wrap(command, variables, toolchain.mounts()) if self._container else command
+
+
+def _ended_well(finished: Finished) -> bool:
+    return finished.status == 0 and finished.ending is Ending.EXITED
 
 
 def _copy_quantized(seen: Sequence[Event], scratch: Path, target: Path) -> None:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from packaging.requirements import InvalidRequirement, Requirement
+
 from bisect_nn.errors import InputError
 from bisect_nn.failure.rules import Rule, RuleKind
 from bisect_nn.precision.formats import TOLERANCES
@@ -60,6 +62,8 @@ class Backend:
     data: Sequence[str] = ()
     vendor_options: Sequence[str] = ()
     warm: bool = False
+    install: Sequence[str] = ()
+    install_python: str = ""
 
     @property
     def built_in(self) -> bool:
@@ -148,6 +152,13 @@ def _backend(name: str, folder: Path, table: dict[str, Any]) -> Backend:
         parts = Path(pattern).parts if isinstance(pattern, str) else ()
         if not parts or parts[0] == "/" or ".." in parts or any("**" in p and p != "**" for p in parts):
             raise InputError(f"{where}: data takes globs of files inside the folder, not {pattern!r}.")
+    for requirement in backend.install:
+        try:
+            Requirement(requirement.replace("{version}", ""))
+        except (InvalidRequirement, AttributeError):
+            raise InputError(
+                f"{where}: install takes requirements such as 'npu{{version}}', not {requirement!r}."
+            ) from None
     if not (folder / backend.driver).is_file():
         raise InputError(f"{where}: the driver {backend.driver!r} is not in that folder.")
     return backend
