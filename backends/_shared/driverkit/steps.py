@@ -42,7 +42,11 @@ class Steps:
     def tool(self, stage: str, argv: List[str]) -> None:
         """A stage that is one program, from the interpreter's own environment."""
         self._job.stage(stage)
-        self._job.script("import subprocess", "subprocess.run({}, check=True)".format(argv))
+        self._job.script(
+            "import subprocess, sys",
+            "status = subprocess.call({})".format(argv),
+            "if status: sys.exit(status if status > 0 else 128 - status)",
+        )
         run_tool(self._job, argv)
 
     def require(self, condition: str, lack: str) -> None:
