@@ -1,4 +1,7 @@
-"""The Python API. Arguments are the command-line options of the same names: see docs/python-api.md."""
+"""The Python API. Arguments are the command-line options of the same names: see docs/python-api.md.
+
+Each function imports its own pipeline, so that no command waits for the code of the others.
+"""
 
 import os
 import tempfile
@@ -11,19 +14,15 @@ from typing_extensions import Unpack
 
 from bisect_nn.bundle.folder import OutputFolder, refuse_to_overwrite
 from bisect_nn.bundle.private import write_pinned
-from bisect_nn.bundle.replay import replay_bundle
 from bisect_nn.errors import InputError
 from bisect_nn.failure import Kind, Signature
 from bisect_nn.failure.accuracy import Accuracy, Fault
 from bisect_nn.failure.offload import CpuNode, Offload
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.inputs.opening import InputSpec, ModelSource, SampleSource
-from bisect_nn.layerwise.pipeline import analyse_accuracy
 from bisect_nn.layerwise.result import AccuracyReport, Layer, Widening
-from bisect_nn.reduction.pipeline import reduce_model
 from bisect_nn.reduction.plan import Plan
 from bisect_nn.reduction.result import Culprit, Interrupted, OtherFailure, Reduction
-from bisect_nn.shipping.pipeline import fix_model
 from bisect_nn.shipping.result import Fix, FixStep
 from bisect_nn.text.progress import Progress, ShownProgress
 from bisect_nn.text.units import parse_duration
@@ -96,6 +95,8 @@ def reduce(
     and returns True when it shows the failure. With no `output`, the bundle goes to a new temporary folder.
     With `ask`, a person judges each candidate on standard input. Raises NoFailureError, InputError or ToolchainError.
     """
+    from bisect_nn.reduction.pipeline import reduce_model
+
     config = make_config(backend, toolchain)
     if ask:
         output = _output(output)
@@ -168,6 +169,8 @@ def accuracy(
     With `min_sqnr` or `min_cosine`, it also searches for the fewest layers to widen. Each run builds on the
     last, so `jobs` changes nothing. Raises InputError or ToolchainError.
     """
+    from bisect_nn.layerwise.pipeline import analyse_accuracy
+
     config, spec = make_config(backend, toolchain), _spec(input_shapes, inputs, calibration)
     seconds = None if budget is None else parse_duration(budget)
     return analyse_accuracy(
@@ -202,6 +205,8 @@ def fix(
     With `apply`, the steps in that folder are repeated, and there is no search. A model that still fails is a
     result too: see `passes`. Raises InputError or ToolchainError.
     """
+    from bisect_nn.shipping.pipeline import fix_model
+
     config = make_config(backend, toolchain)
     plan = _plan(
         config,
@@ -237,6 +242,8 @@ def replay(
     **toolchain: Unpack[ToolchainOptions],
 ) -> RunResult:
     """Run the installed backend on a bundle's model. Only with `trust` is anything in the bundle executed."""
+    from bisect_nn.bundle.replay import replay_bundle
+
     return replay_bundle(Path(bundle), make_config(backend, toolchain), trust, _progress(verbosity).note)
 
 

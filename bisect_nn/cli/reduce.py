@@ -6,7 +6,6 @@ import click
 
 import bisect_nn
 from bisect_nn.cli import options
-from bisect_nn.cli.summary import summary
 
 
 @click.command(context_settings=options.SETTINGS, no_args_is_help=True)
@@ -68,4 +67,6 @@ def _show(result: "bisect_nn.Reduction", as_json: bool) -> None:
     if as_json:
         options.print_json(result)
     else:
+        from bisect_nn.cli.summary import summary
+
         options.print_text(summary(result))

@@ -7,7 +7,6 @@ import click
 
 from bisect_nn.cli import options
 from bisect_nn.errors import InputError
-from bisect_nn.search.bisect_with_skips import Mark
 
 if TYPE_CHECKING:
     from bisect_nn.versions.bisection import Boundary
@@ -101,6 +100,8 @@ versions.params = [_REPEATED.get(parameter.name or "", parameter) for parameter 
 
 
 def _rows(boundary: "Boundary", verbose: bool) -> Iterator[tuple[str, str]]:
+    from bisect_nn.search.bisect_with_skips import Mark
+
     for head, probe in (("Last good", boundary.last_good), ("First bad", boundary.first_bad)):
         yield (
             head,

@@ -23,6 +23,7 @@ from bisect_nn.toolchain.setup_checks import require_accelerator, require_verdic
 
 # Four rounds miss a failure with a rate of 70% once in 120 times. A slow toolchain gets two.
 _ROUNDS, _LEAST_ROUNDS, _SLOW_SECONDS = 4, 2, 300.0
+CONTROL = "trivial model"
 
 
 def find_target(
@@ -69,6 +70,7 @@ def find_target(
         )
     scope = cache_scope(runner.toolchain, outcome)
     if not _is_crash(outcome):
+        session.progress.step(CONTROL, checked.model.node_count)
         with contextlib.suppress(BudgetSpent):
             checked = with_control(runner, checked, partial(session.run_afresh, start=Start.WARM))
             if outcome.kind is Kind.FALLBACK and outcome.observation.stayed_on_cpu:

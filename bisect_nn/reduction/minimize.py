@@ -15,7 +15,7 @@ from bisect_nn.oracle.target import Failing
 from bisect_nn.reduction.backtraces import Backtraces
 from bisect_nn.reduction.culprits import culprits_of
 from bisect_nn.reduction.end_state import end_state
-from bisect_nn.reduction.first_failure import after_control_run
+from bisect_nn.reduction.first_failure import CONTROL, after_control_run
 from bisect_nn.reduction.passes import FINAL_SWEEP, FINDING, SMALLER_NODES, TRIMMING, Pass
 from bisect_nn.reduction.phases import Phase
 from bisect_nn.reduction.plan import Plan
@@ -237,6 +237,7 @@ class Minimizer:
         """If every candidate failed, suspect the setup. If none did, suspect how nnbisect writes models."""
         oracle, original = self._oracle, self._oracle.target.original.model
         if not oracle.saw_a_pass and not oracle.target.control_seconds:
+            self._shrinker.begin(CONTROL)
             oracle.retarget(after_control_run(oracle.session, oracle.target))
         if self._shrinker.best is original and original.node_count > 1:
             with contextlib.suppress(BudgetSpent):

@@ -97,6 +97,7 @@ def _later_settings(config: Config) -> dict[str, object]:
         "cold": not config.warm,
         "install": config.install,
         "produces": config.produces,
+        "ask": bool(config.ask),
     }
     return {name: value for name, value in settings.items() if value}
 

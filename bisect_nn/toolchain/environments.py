@@ -16,7 +16,6 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from bisect_nn.errors import ToolchainError
-from bisect_nn.text.progress import Notify, ignore
 
 NUMPY_1 = "numpy<2"
 """An old release cannot have pinned this itself: an extension built for numpy 1 does not load beside numpy 2."""
@@ -40,7 +39,9 @@ def cache_root() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "nnbisect"
 
 
-def environment(*steps: Sequence[str], base: str = sys.executable, notify: Notify = ignore) -> Path:
+def environment(
+    *steps: Sequence[str], base: str = sys.executable, notify: Callable[[str], None] = lambda _: None
+) -> Path:
     """The interpreter of an environment made from `base` by one `pip install` for each step."""
 
     def make(folder: Path) -> None:

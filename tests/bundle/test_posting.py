@@ -128,7 +128,7 @@ def test_a_secret_in_an_included_file_makes_the_bundle_unsafe(tmp_path, monkeypa
 @pytest.mark.parametrize(
     ("options", "reason", "step"),
     [
-        ({"max_runs": 5}, "of its architecture", "--max-runs"),
+        ({"max_runs": 3}, "of its architecture", "--max-runs"),
         ({"keep_weights": True}, "not scrubbed", "without --keep-weights"),
     ],
 )
@@ -144,7 +144,7 @@ def test_a_bundle_that_shows_too_much_says_so_and_what_to_run(tmp_path, options,
 
 def test_a_night_says_which_bundles_are_not_safe_to_post(tmp_path):
     rig = Rig(tmp_path, long="Abs Neg Cos Exp " * 10 + "Sin" + " Abs Neg" * 10)
-    rig.suite.write_text(rig.suite.read_text().replace("[reduce]\n", "[reduce]\nmax_runs = 5\n"))
+    rig.suite.write_text(rig.suite.read_text().replace("[reduce]\n", "[reduce]\nmax_runs = 3\n"))
     rig.release("1", {"Sin": "segv"})
     (cause,) = rig.night(reduce=True).causes
     assert cause.bundle and not cause.safe_to_post

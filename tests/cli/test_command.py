@@ -1,6 +1,7 @@
 import json
 import re
 import subprocess
+import sys
 
 import pexpect
 import pytest
@@ -92,3 +93,8 @@ def test_the_public_names_are_these_and_all_import():
         ),
         *("NnbisectError", "InputError", "ToolchainError", "NoFailureError", "Interrupted", "__version__"),
     }
+
+
+def test_the_command_starts_without_loading_onnx_or_numpy():
+    code = "import sys, bisect_nn.cli; print(sorted({'onnx', 'numpy'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"

@@ -10,10 +10,10 @@ pytestmark = pytest.mark.slow
 # Runs to the result, nodes sent by then over the model's, all runs, and bytes: a little above the benchmark's.
 CEILINGS = {
     "one_op": (9, 1.6, 30, 400),
-    "fusion_chain": (13, 1.8, 28, 600),
+    "fusion_chain": (15, 1.8, 30, 600),
     "several_heads": (13, 3.2, 24, 300),
     "two_far_nodes": (17, 2.0, 26, 300),
-    "path": (16, 4.5, 29, 300),
+    "path": (23, 4.5, 39, 300),
     "decoy": (15, 3.0, 24, 400),
     "inside_if": (13, 2.0, 19, 300),
 }

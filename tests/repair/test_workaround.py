@@ -150,7 +150,7 @@ def test_ctrl_c_leaves_the_finished_bundle_and_says_so(tmp_path):
             time.sleep(0.05)
         os.kill(process.pid, signal.SIGINT)
         out, errors = process.communicate(timeout=60)
-    assert process.returncode == 130 and "The bundle in out/repro is finished" in errors
+    assert process.returncode == 130 and "after the bundle in out/repro was written" in errors
     assert "To blame   HardSigmoid" in out and not (tmp_path / "out/partial").exists()
     assert run_script(tmp_path / "out/repro.zip", tmp_path, NNBISECT_PROGRAM=tool).returncode == 139
 

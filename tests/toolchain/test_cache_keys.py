@@ -41,6 +41,10 @@ CHANGES = {
     "min_sqnr": 0.0,
     "min_cosine": 0.99,
     "precision": "float16",
+    "warm": False,
+    "install": "1.2",
+    "produces": "out.onnx",
+    "ask": "out/ask",
 }
 LEAVE_STORED_RUNS_VALID = {"backend", "device_wait", "match", "timeout", "base"}
 
@@ -51,9 +55,10 @@ def scope(**settings):
 
 @pytest.mark.parametrize("name", [field.name for field in dataclasses.fields(Config)])
 def test_a_setting_is_in_the_keys_unless_it_cannot_change_a_run(name):
-    changed = {name: CHANGES[name]}
-    assert (scope(**changed) == scope()) == (name in LEAVE_STORED_RUNS_VALID)
-    assert (nightly_stamp("f", "1", Config(**changed)) == nightly_stamp("f", "1", Config())) == (
+    usual = {"cmd": CHANGES["cmd"]} if name == "produces" else {}
+    changed = {**usual, name: CHANGES[name]}
+    assert (scope(**changed) == scope(**usual)) == (name in LEAVE_STORED_RUNS_VALID)
+    assert (nightly_stamp("f", "1", Config(**changed)) == nightly_stamp("f", "1", Config(**usual))) == (
         name == "devices"
     )
 

@@ -4,12 +4,13 @@ import re
 import shlex
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
-
-import jinja2
+from typing import TYPE_CHECKING, Any
 
 from bisect_nn.bundle.report.wording import Row
 from bisect_nn.text.units import counted
+
+if TYPE_CHECKING:
+    import jinja2
 
 _POSTED_WIDTH = 240
 _PLAIN = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9 ,.;()='-]|: |(?<=[A-Za-z0-9])_(?=[A-Za-z0-9]))*")
@@ -74,12 +75,14 @@ def _longer_than_any(text: str, least: int) -> str:
 
 
 @cache
-def _environment() -> jinja2.Environment:
+def _environment() -> "jinja2.Environment":
     return make_environment(str(__package__))
 
 
-def make_environment(package: str) -> jinja2.Environment:
+def make_environment(package: str) -> "jinja2.Environment":
     """A Jinja environment for the `templates` folder of `package`."""
+    import jinja2
+
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(package),
         autoescape=jinja2.select_autoescape(["html.j2", "svg.j2"]),

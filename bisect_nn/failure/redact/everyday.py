@@ -20,7 +20,8 @@ _VERSION = re.compile(r"v?\d+(?:\.\d+){1,2}(?:\.\d{4,})?")
 def _dictionary() -> frozenset[str]:
     texts = [path.read_text("utf-8") for suffix in ("py", "j2") for path in _PACKAGE.rglob(f"*.{suffix}")]
     texts += (schema.name for schema in defs.get_all_schemas())
-    return frozenset(_LETTERS.findall(" ".join(texts).lower()))
+    distinct = {word for text in texts for word in text.split()}
+    return frozenset(_LETTERS.findall(" ".join(distinct).lower()))
 
 
 def is_everyday(text: str) -> bool:

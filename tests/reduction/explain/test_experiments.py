@@ -137,8 +137,8 @@ def test_a_second_start_finds_every_experiment_in_the_cache(tmp_path):
     options = {"cmd": f"{toy(tmp_path)} {{model}}", "explain": True, "workaround": True}
     first, second = (quick(small_model(), tmp_path / "out", **options) for _ in range(2))
     assert second.explanation == first.explanation and first.explanation.experiments
-    # The original, two spot checks, the last check, and the two remedies that passed on the small model.
-    assert second.workaround == first.workaround and second.runs == 6
+    # The original, a spot check, the last check, and the remedy that passed on the small model.
+    assert second.workaround == first.workaround and second.runs == 4
 
 
 def test_a_failure_that_an_experiment_made_is_not_the_users(tmp_path):
