@@ -18,6 +18,8 @@ def run(job: Job, _: None) -> None:
     if not job.inputs:
         raise Undecided("not exercised: OpenCV does not run a model that has no input")
     steps.require("not net.empty()", "OpenCV made no network of the model")
+    if job.options["fusion"] == "off" and int(steps["cv2"].__version__.split(".")[0]) >= 5:
+        raise Undecided("fusion=off needs OpenCV 4: from 5.0, turning it off empties the network")
     for option, method in (("fusion", "enableFusion"), ("winograd", "enableWinograd")):
         if job.options[option] == "off":
             steps.run("net.{}(False)".format(method))

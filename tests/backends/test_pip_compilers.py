@@ -62,13 +62,13 @@ def test_a_real_model_gives_the_reference_numbers(backend, model, given, python)
     assert min(one.cosine for one in result.accuracy.values()) > 0.999
 
 
-@pytest.mark.parametrize("backend", [on("ethos-u")])
-def test_a_quantized_resnet_is_near_the_reference_and_on_the_npu(backend, python):
+@pytest.mark.parametrize("backend", [on("litert-int8"), on("ethos-u"), on("nncase-int8")])
+def test_a_resnet_is_near_the_reference_at_8_bits_once_it_is_fixed(backend, python, tmp_path):
     resnet = Subject("resnet18")
     given = {"inputs": resnet.samples[0], "calibration": resnet.samples, "min_cosine": 0.98}
-    result = bisect_nn.run(resnet.model, backend, python=python, **given)
-    assert not result.failed, result.summary
-    assert result.offload.nodes > 0.9 * result.offload.total
+    fixed = bisect_nn.fix(resnet.model, backend, python=python, output=tmp_path, bundles=False, **given)
+    assert fixed.passes and len(fixed.steps) == 1
+    assert backend != "ethos-u" or fixed.offload.nodes > 0.9 * fixed.offload.total
 
 
 @pytest.mark.parametrize(
@@ -112,6 +112,14 @@ def test_a_model_that_folds_away_is_not_a_pass(backend, python):
         <ir_version: 7, opset_import: ["": 13]> g () => (float[2] y) <float[2] w = {1, 2}> { y = Add(w, w) }""")
     with pytest.raises(ToolchainError, match="not exercised"):
         bisect_nn.run(model, backend, python=python)
+
+
+@pytest.mark.parametrize("backend", [on("opencv")])
+def test_opencv_5_gives_no_verdict_where_an_option_would_empty_its_network(backend, python):
+    given = {"options": {"fusion": "off", "winograd": "off"}, "compare": True}
+    assert not bisect_nn.run(small_conv(), backend, python=python, **given).failed
+    with pytest.raises(ToolchainError, match="fusion=off needs OpenCV 4"):
+        bisect_nn.run(small_conv(), backend, install="5.1.0.95", **given)
 
 
 @pytest.mark.parametrize("backend", [on("litert")])

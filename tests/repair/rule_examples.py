@@ -43,6 +43,7 @@ EXAMPLES = [
         for op in ["HardSwish", "Mish", "Gelu", 'Gelu<approximate="tanh">', "Celu<alpha=2.0>"]
     ),
     unary("Clip<min=-1.0>", (10,)),
+    Example(f"float[2,3,4] x; {ints('s', -1, 4)} y = Reshape<allowzero=1>(x, s)", (20,)),
     unary("ReduceMean<axes=[0,-1], keepdims=0>", (10, 13)),
     Example(f"float[2,17] x; {scalar('a', 'float', -1)} {scalar('b', 'float', 0)} y = Clip(x, a, b)"),
     Example("float[2,3,4] x; s = Softplus(x) y = Tanh(s)"),

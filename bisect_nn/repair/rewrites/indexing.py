@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from bisect_nn.repair.rewrites.builder import ANY, Rewrite, Rules, require
+from bisect_nn.repair.rewrites.builder import ANY, Result, Rewrite, Rules, require
 
 RULES = Rules()
 _MOST_PARTS = 16
@@ -113,6 +113,15 @@ def split_as_slices(op: Rewrite, x: str) -> list[str]:
 
 @RULES.add("Squeeze Unsqueeze Flatten", "as Reshape", ANY)
 def as_reshape(op: Rewrite, x: str) -> str:
+    return op.reshape(x, op.result_shape)
+
+
+@RULES.add("Reshape", "without allowzero", ANY)
+def without_allowzero(op: Rewrite, x: str) -> Result:
+    """PyTorch sets it on every view, and it matters only where a size is 0."""
+    require(op.setting("allowzero") is not None)
+    if op.is_constant(op.operand(1)) and op.array(op.operand(1)).all():
+        return op.again(x, allowzero=None)
     return op.reshape(x, op.result_shape)
 
 
