@@ -166,15 +166,20 @@ class Candidate:
 
         A branch that the sample does not take can be cut down to such a model. A toolchain is right to refuse it.
         """
-        return bool(self.unrunnable()) and not original.unrunnable() and original._loads and not self._loads
+        return (
+            bool(self.unrunnable())
+            and not original.unrunnable()
+            and original.loads_on_reference
+            and not self.loads_on_reference
+        )
 
     @property
     def runs_on_reference(self) -> bool:
         """Whether onnxruntime loads the model as it is declared, and runs every node."""
-        return not self.unrunnable() and self._loads
+        return not self.unrunnable() and self.loads_on_reference
 
     @cached_property
-    def _loads(self) -> bool:
+    def loads_on_reference(self) -> bool:
         return self.workspace.evaluator.loads(self.proto)
 
     def expected_outputs(self) -> dict[str, Value]:

@@ -78,6 +78,16 @@ def test_a_tool_is_not_blamed_for_a_model_that_onnxruntime_never_took():
         bisect_nn.run(model, cmd="cp {model} out.onnx", produces="out.onnx")
 
 
+def test_where_the_result_need_only_load_so_need_the_model():
+    model = onnx.parser.parse_model("""
+        <ir_version: 7, opset_import: ["": 13]>
+        g (float[2] x, int64[1] i) => (float[1] y) { a = Gather(x, i)  y = Sin(a) }""")
+    given = {"cmd": rewriting("Sin", "Xyz"), "produces": "out.onnx", "inputs": {"i": [5]}}
+    assert bisect_nn.run(model, **given).failed
+    with pytest.raises(ToolchainError, match="cannot take the model as it was given"):
+        bisect_nn.run(model, compare=True, **given)
+
+
 @pytest.mark.parametrize(
     ("given", "message"),
     [

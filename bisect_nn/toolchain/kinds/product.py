@@ -44,7 +44,7 @@ def check_product(
     )
     if checked.status == 0:
         return both, []
-    if not model.runs_on_reference:
+    if not (model.runs_on_reference if config.compares else model.loads_on_reference):
         return both, [
             events.Undecided(
                 "onnxruntime cannot take the model as it was given, so nor need it take the result"
