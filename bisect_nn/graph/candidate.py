@@ -94,10 +94,17 @@ class Candidate:
         """The one definition of progress: fewer nodes, then parts, then elements, then bytes."""
         if self.node_count != other.node_count:
             return self.node_count < other.node_count
-        return self._details < other._details
+        if self.extent != other.extent:
+            return self.extent < other.extent
+        return self._cost < other._cost
+
+    @property
+    def _cost(self) -> int:
+        return self.byte_size + _INPUT_COST * len(self.samples[0])
 
     @cached_property
-    def _details(self) -> tuple[int, int, int]:
+    def extent(self) -> tuple[int, int, int]:
+        """Its nodes, its parts such as attributes and operands, and the elements of its inputs and weights."""
         nodes = [node for node in walk.live_nodes(self.proto) if not walk.is_constant(node)]
         parts = len(self.proto.graph.output) + len(self.samples)
         parts += sum(len(node.attribute) + sum(map(bool, (*node.input, *node.output))) for node in nodes)
@@ -105,7 +112,7 @@ class Candidate:
         for graph in walk.all_graphs(self.proto):
             index = Index(graph)
             elements += sum(stub.size for name in index.constants if (stub := constant_stub(index, name)))
-        return parts, elements, self.byte_size + _INPUT_COST * len(self.samples[0])
+        return self.node_count, parts, elements
 
     @cached_property
     def check(self) -> tuple[Validity, str]:

@@ -133,7 +133,7 @@ class Shrinker:
                 elif judged.verdict is Verdict.OTHER and not sideways:
                     self._rejected.add(judged.failing)
                 if judged.candidate:
-                    self.steadiness.observe(judged.candidate, verdict)
+                    self.steadiness.observe(judged.candidate, verdict, self.best)
                 self._learn(judged)
                 self._watch_streak(verdict)
                 yield judged.probe, verdict

@@ -15,6 +15,11 @@ class Backtraces:
         self._shrinker, self._oracle, self._session = shrinker, shrinker.oracle, shrinker.oracle.session
         self._possible = wanted and self._session.runner.toolchain.can_debug
         self.warnings: list[str] = []
+        self._has_missed = False
+
+    def crashes_to_expect(self, finished: bool) -> int:
+        """The runs under gdb that the checks will make. There is no counting on them once one has not crashed."""
+        return 0 if self._has_missed or not self._needs_gdb else 1 + (finished and self._needs_comparing)
 
     def start_early(self, finished: bool) -> None:
         """With several jobs, gdb runs beside the repeats."""
@@ -69,5 +74,7 @@ class Backtraces:
 
     def _traced(self, candidate: Candidate, label: str) -> Outcome | None:
         with contextlib.suppress(BudgetSpent):
-            return self._oracle.backtrace(candidate, label)
+            if traced := self._oracle.backtrace(candidate, label):
+                return traced
+        self._has_missed = True
         return None

@@ -19,13 +19,13 @@ from bisect_nn.reduction.first_failure import CONTROL, after_control_run
 from bisect_nn.reduction.passes import FINAL_SWEEP, FINDING, SMALLER_NODES, TRIMMING, Pass
 from bisect_nn.reduction.phases import Phase
 from bisect_nn.reduction.plan import Plan
-from bisect_nn.reduction.reproducibility import measure_rate
+from bisect_nn.reduction.reproducibility import failures_so_far, measure_rate
 from bisect_nn.reduction.scrub import Scrubber
 from bisect_nn.text.units import counted
 
 _SCRUB_RUNS = 12
 # Group testing rarely leaves an innocent node among so few, so trimming them can wait for the last sweep.
-_FEW_NODES = 4
+_FEW_NODES = 5
 _NAMED = 8
 # The search goes on for a rare failure as long as one candidate's passes take no more runs and seconds than this.
 _MOST_PASSES, _MOST_SECONDS_OF_PASSES = 100, 1800.0
@@ -72,7 +72,8 @@ class Minimizer:
                 start = self._unscrubbed or shrinker.smallest
             except Flaky:
                 start = self._unscrubbed or shrinker.smallest
-                with self._keeping_runs_for_scrubbing():
+                with self._progress.phase(Phase.CHECK), self._keeping_runs_for_scrubbing():
+                    shrinker.begin("repeat")
                     self._adopt_rate(*measure_rate(self._oracle, shrinker.smallest))
             self._unscrubbed = None
 
@@ -102,13 +103,16 @@ class Minimizer:
         self._backtraces.start_early(finished)
         shrinker.begin("repeat")
         self._learn_from_a_repeat()
-        seen_to_fail = shrinker.steadiness.failures(shrinker.best, ops_suffice=scrubber.took_one_try)
-        failures, runs = measure_rate(oracle, shrinker.smallest, seen_to_fail)
+        to_come = self._backtraces.crashes_to_expect(finished)
+        seen_to_fail = failures_so_far(shrinker, ops_suffice=scrubber.took_one_try) if finished else 0
+        failures, runs = measure_rate(oracle, shrinker.smallest, seen_to_fail + to_come)
         if failures < runs and self._backtrack_after_passes(failures, runs, finished):
             return None
         traced = self._backtraces.of_result()
         if finished and traced and self._backtrack_to_other_frame(traced):
             return None
+        if to_come and not self._backtraces.crashes_to_expect(finished):
+            return self._checked(scrubber, finished, unanswered)
         if not scrubber.finished and (scrubber.untouched or scrubber.kept_values > FEW_VALUES):
             raise NotScrubbedError
         stops = [*self._stops(finished), *self._near_matches()]

@@ -7,18 +7,34 @@ from bisect_nn.errors import InputError, ToolchainError
 from bisect_nn.failure import Kind, Verdict
 from bisect_nn.failure.kinds import MISMATCHES
 from bisect_nn.oracle.oracle import Oracle
+from bisect_nn.oracle.shrinker import Flaky, Shrinker
 from bisect_nn.oracle.target import Failing
 from bisect_nn.text.units import counted
 from bisect_nn.toolchain.kinds.base import Start
 
-# Nine failing runs, and none that should have failed and did not, miss a rate of 70% once in 25 times.
-_STEADY = 9
+# Ten failing runs miss a rate of 70% once in 35 times, and a little more often where a lucky pass goes unsuspected.
+_STEADY = 10
 _REPEATS, _FEW_REPEATS = 7, 2
 REPEATS_IF_FLAKY = 12
 # A rare failure is run on until it has come a few times, as far as these runs and seconds allow.
 _ENOUGH_FAILURES, _MOST_REPEATS, _MOST_SECONDS = 3, 100, 600.0
 _SLOW_SECONDS = 60.0
 _LEAST_LAST_CHECKS = 10
+
+
+def failures_so_far(shrinker: Shrinker, ops_suffice: bool) -> int:
+    """The runs of the search that speak for a steady failure. Raises Flaky if one of its passes was luck."""
+    oracle, steadiness = shrinker.oracle, shrinker.steadiness
+    if oracle.target.repeats > 1 or oracle.target.is_hang or oracle.session.runner.toolchain.is_manual:
+        return 0
+    suspect = steadiness.suspect_pass(shrinker.best, ops_suffice)
+    if suspect and any(
+        verdict is Verdict.SAME for verdict, _ in oracle.repeat(suspect, ["again 0", "again 1"])
+    ):
+        oracle.retarget(replace(oracle.target, repeats=2))
+        oracle.session.progress.note("a model has both passed and failed, so the failure is flaky")
+        raise Flaky
+    return steadiness.failures(shrinker.best, ops_suffice and not suspect)
 
 
 def measure_rate(oracle: Oracle, result: Failing, seen_to_fail: int = 0) -> tuple[int, int]:

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import zipfile
 
+import onnx
 import pytest
 
 from tests.support.networks import residual_network
@@ -25,23 +26,53 @@ def test_a_fault_in_the_ops_alone_takes_one_run_from_its_nodes_to_the_scrubbed_m
     assert sum(sum(passes.values()) for passes in result.runs_by_phase.values()) == result.runs
 
 
-def test_nine_runs_have_failed_before_a_failure_counts_as_steady(tmp_path):
+def test_ten_runs_have_failed_before_a_failure_counts_as_steady(tmp_path):
     fault, failures = chain("Erf"), []
     result = Reduced(MODEL, lambda model: fault(model) and not failures.append(model), tmp_path).result
-    assert len(failures) >= 9
+    assert len(failures) >= 10
     assert passes_of(result)["repeat"] < 7
 
 
-def test_a_pass_that_held_the_culprit_brings_back_all_the_repeats(tmp_path):
-    fault, held = chain("Erf"), []
+@pytest.mark.parametrize("lucky", ["a cut", "the end state"])
+def test_a_pass_that_held_the_culprit_is_run_again_and_shows_that_the_failure_is_flaky(lucky, tmp_path):
+    fault, held, spared = chain("Erf"), [], []
 
     def once_lucky(model):
         held.extend([model] * fault(model))
-        return fault(model) and len(held) != 2
+        is_due = len(held) == 2 if lucky == "a cut" else model.graph.node[0].name == "n_0"
+        if fault(model) and is_due and not spared:
+            return bool(spared.append(model))
+        return fault(model)
 
     reduced = Reduced(MODEL, once_lucky, tmp_path)
-    assert reduced.ops == ["Erf"]
-    assert passes_of(reduced.result)["repeat"] == 7
+    assert (reduced.ops, len(spared)) == (["Erf"], 1)
+    assert any("both passed and failed" in note for note in reduced.result.notes)
+
+
+def test_changes_of_size_that_fail_do_not_count_for_a_steady_failure(tmp_path):
+    def wide(model):
+        return chain("Erf")(model) and model.graph.input[0].type.tensor_type.shape.dim[-1].dim_value > 2
+
+    result = Reduced(MODEL, wide, tmp_path).result
+    assert result.reproduced[0] == result.reproduced[1] >= 7
+
+
+def test_a_path_into_a_shape_is_joined_whatever_it_carries(tmp_path):
+    model = onnx.parser.parse_model("""
+        <ir_version: 7, opset_import: ["": 13]>
+        g (float[6] x) => (int64[2] y) <int64[2] w = {2, 3}, int64 i = {0}, int64[1] axes = {0}, int64[1] rest = {3}> {
+            a = Gather(w, i)  b = Unsqueeze(a, axes)  c = Concat<axis=0>(b, rest)  d = Reshape(x, c)  y = Shape(d) }""")
+
+    def path(model):
+        below = set()
+        for node in model.graph.node:
+            if node.op_type == "Shape" and node.input[0] in below:
+                return True
+            if node.op_type == "Gather" or below.intersection(node.input):
+                below.update(node.output)
+        return False
+
+    assert Reduced(model, path, tmp_path).ops == ["Gather", "Shape"]
 
 
 @pytest.mark.slow

@@ -259,7 +259,10 @@ class Resize:
                     shape if shape is not None else tuple(changed.get(size, size) for size in old)
                 )
                 dims = inferred[name].tensor_type.shape.dim if name in inferred else ()
-                self.fits &= 0 in old or not any(d.HasField("dim_value") and d.dim_value <= 0 for d in dims)
+                may_be_empty = 0 in old or node.op_type == "Shape"  # A scalar's shape is.
+                self.fits &= may_be_empty or not any(
+                    d.HasField("dim_value") and d.dim_value <= 0 for d in dims
+                )
 
 
 def _move_slice_attributes(node: NodeProto, old: Shape, new: Shape) -> None:

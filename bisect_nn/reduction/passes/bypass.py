@@ -60,7 +60,8 @@ def _upstream(base: Candidate, name: str, keep: set[int], weights: bool = False)
     """The nearest kept tensor upstream that has the same type. One that has the same shape too is preferred.
 
     Data stands in only for data, and a computed shape for a computed shape. With `weights`, a float that is
-    computed from constants stands in for data too. Nodes that only measure a tensor take any type.
+    computed from constants stands in for data too. Nodes that only measure a tensor take any type, and with
+    `weights` any tensor.
     """
     index, describe = base.index, base.reference.describe
     wanted, folded = describe(name), name in index.folded
@@ -74,9 +75,8 @@ def _upstream(base: Candidate, name: str, keep: set[int], weights: bool = False)
         at = index.producer.get(tensor)
         if at is None or tensor in index.constants:
             continue
-        if (tensor in index.folded) != folded and not (
-            weights and not folded and _is_float(describe(tensor))
-        ):
+        is_weight = weights and not folded and _is_float(describe(tensor))
+        if (tensor in index.folded) != folded and not (is_weight or (weights and any_type)):
             continue
         if at not in keep:
             pending += [read for read in index.reads[at] if read not in seen]
