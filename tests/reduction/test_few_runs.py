@@ -50,11 +50,15 @@ def test_a_pass_that_held_the_culprit_is_run_again_and_shows_that_the_failure_is
 
 
 def test_changes_of_size_that_fail_do_not_count_for_a_steady_failure(tmp_path):
-    def wide(model):
-        return chain("Erf")(model) and model.graph.input[0].type.tensor_type.shape.dim[-1].dim_value > 2
+    failed = []
 
-    result = Reduced(MODEL, wide, tmp_path).result
-    assert result.reproduced[0] == result.reproduced[1] >= 7
+    def wide(model):
+        shape = [dim.dim_value for dim in model.graph.input[0].type.tensor_type.shape.dim]
+        return chain("Erf")(model) and shape[-1] > 2 and not failed.append(shape)
+
+    failures, runs = Reduced(MODEL, wide, tmp_path).result.reproduced
+    at_full_size = sum(shape in ([1, 3, 4, 4], [1, 8, 4, 4]) for shape in failed)
+    assert failures == runs == 10 - at_full_size and len(failed) > 10
 
 
 def test_a_path_into_a_shape_is_joined_whatever_it_carries(tmp_path):
