@@ -73,6 +73,8 @@ class Shrinker:
         self.smallest = oracle.target.original
         self.unanswered = 0
         """How many candidates got no verdict, not counting those that the toolchain would not offload at all."""
+        self.passes = 0
+        """How many of the candidates that it asked about have passed."""
         self.learner = Learner(oracle)
         self.steadiness = Steadiness()
         self.knows_rate = False
@@ -134,6 +136,7 @@ class Shrinker:
                     self._rejected.add(judged.failing)
                 if judged.candidate:
                     self.steadiness.observe(judged.candidate, verdict, self.best)
+                self.passes += verdict is Verdict.PASSES
                 self._learn(judged)
                 self._watch_streak(verdict)
                 yield judged.probe, verdict

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from bisect_nn.failure import Verdict
 from bisect_nn.graph.candidate import Candidate
 from bisect_nn.graph.edit.cut import cut
-from bisect_nn.graph.pattern import connected_parts, origin, places_in
+from bisect_nn.graph.ir.index import Index
+from bisect_nn.graph.pattern import Place, connected_parts, origin, places_in
 
 
 class Steadiness:
@@ -55,5 +56,20 @@ class Steadiness:
                 held = [place for place in places if nodes.issuperset(place.values())]
                 is_enough = len({at for place in held for at in place.values()}) >= len(result.index.units)
                 has_alike = is_enough and all(any(part == set(place) for place in held) for part in parts)
-                if has_alike or (own and nodes.issuperset(own.values())):
+                if has_alike or _holds_with_paths(source.index, nodes, own, result.index):
                     yield source, nodes
+
+
+def _holds_with_paths(source: Index, nodes: frozenset[int], own: Place, result: Index) -> bool:
+    """Whether these nodes include the result's own, with a path among them wherever the result has an edge."""
+    if len(own) < len(result.units) or not nodes.issuperset(own.values()):
+        return False
+    for at, there in own.items():
+        above, pending = {there}, [there]
+        while pending:
+            fresh = nodes.intersection(source.parents(pending.pop())) - above
+            above |= fresh
+            pending += fresh
+        if not above.issuperset(own[parent] for parent in result.parents(at)):
+            return False
+    return True

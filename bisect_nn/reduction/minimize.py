@@ -16,7 +16,15 @@ from bisect_nn.reduction.backtraces import Backtraces
 from bisect_nn.reduction.culprits import culprits_of
 from bisect_nn.reduction.end_state import end_state
 from bisect_nn.reduction.first_failure import CONTROL, after_control_run
-from bisect_nn.reduction.passes import FINAL_SWEEP, FINDING, SMALLER_NODES, TRIMMING, Pass
+from bisect_nn.reduction.passes import (
+    FEWER_PARTS,
+    FINAL_SWEEP,
+    FINDING,
+    SMALLER_NODES,
+    SMALLER_PARTS,
+    TRIMMING,
+    Pass,
+)
 from bisect_nn.reduction.phases import Phase
 from bisect_nn.reduction.plan import Plan
 from bisect_nn.reduction.reproducibility import failures_so_far, measure_rate
@@ -84,6 +92,7 @@ class Minimizer:
         with self._budget.keeping_back(0, seconds=oracle.timeouts.full if oracle.target.is_hang else 0):
             with self._progress.phase(Phase.FIND), self._keeping_runs_for_scrubbing():
                 finished, scrubber = self._fewer_nodes()
+            ops_suffice = scrubber is not None
             with self._progress.phase(Phase.SIMPLIFY):
                 sweep = TRIMMING if scrubber else FINAL_SWEEP
                 if scrubber is None:
@@ -95,16 +104,18 @@ class Minimizer:
             # Go on from the scrubbed model, since the same cut of the unscrubbed one need not fail.
             return None
         with self._progress.phase(Phase.CHECK):
-            return self._checked(scrubber, finished, shrinker.unanswered - unanswered)
+            return self._checked(scrubber, finished, shrinker.unanswered - unanswered, ops_suffice)
 
-    def _checked(self, scrubber: Scrubber, finished: bool, unanswered: int) -> Repro | None:
+    def _checked(
+        self, scrubber: Scrubber, finished: bool, unanswered: int, ops_suffice: bool
+    ) -> Repro | None:
         """`unanswered` counts the models of the last sweep that got no verdict."""
         shrinker, oracle = self._shrinker, self._oracle
         self._backtraces.start_early(finished)
         shrinker.begin("repeat")
         self._learn_from_a_repeat()
         to_come = self._backtraces.crashes_to_expect(finished)
-        seen_to_fail = failures_so_far(shrinker, ops_suffice=scrubber.took_one_try) if finished else 0
+        seen_to_fail = failures_so_far(shrinker, ops_suffice) if finished else 0
         failures, runs = measure_rate(oracle, shrinker.smallest, seen_to_fail + to_come)
         if failures < runs and self._backtrack_after_passes(failures, runs, finished):
             return None
@@ -112,7 +123,7 @@ class Minimizer:
         if finished and traced and self._backtrack_to_other_frame(traced):
             return None
         if to_come and not self._backtraces.crashes_to_expect(finished):
-            return self._checked(scrubber, finished, unanswered)
+            return self._checked(scrubber, finished, unanswered, ops_suffice)
         if not scrubber.finished and (scrubber.untouched or scrubber.kept_values > FEW_VALUES):
             raise NotScrubbedError
         stops = [*self._stops(finished), *self._near_matches()]
@@ -183,8 +194,8 @@ class Minimizer:
         best = self._shrinker.best
         return len(best.index.units) == best.node_count <= _FEW_NODES
 
-    def _try_end_state(self) -> Scrubber | None:
-        """Offer the best model with all else dropped, its sizes at their least, and scrubbed."""
+    def _try_end_state(self, passes: Sequence[Pass] = SMALLER_NODES) -> Scrubber | None:
+        """Offer the best model as these passes would leave it at best, and scrubbed."""
         shrinker, plan, target = self._shrinker, self._plan, self._oracle.target
         self._announce()
         # Smaller sizes can turn a hang into a slow run.
@@ -192,10 +203,7 @@ class Minimizer:
             return None
         with self._progress.phase(Phase.SIMPLIFY), contextlib.suppress(BudgetSpent):
             shrinker.begin("all at once")
-            before, plain = (
-                shrinker.smallest,
-                end_state(shrinker.smallest, SMALLER_NODES, target.original.model),
-            )
+            before, plain = shrinker.smallest, end_state(shrinker.smallest, passes, target.original.model)
             scrubber = Scrubber(shrinker, plan.keep_weights, plan.keep_names, plain)
             if scrubber.try_once():
                 self._unscrubbed = before
@@ -218,13 +226,19 @@ class Minimizer:
         with self._keeping_runs_for_scrubbing():
             if finished and (scrubber := self._try_end_state()):
                 return True, scrubber
-            finished = finished and (self._is_manual or self._smaller_nodes())
+            if finished and not self._is_manual:
+                full_size, passed = self._shrinker.smallest, self._shrinker.passes
+                finished = self._apply(FEWER_PARTS)
+                # A part that proved to be needed may be all that the end state lacked.
+                is_explained = finished and self._shrinker.passes > passed
+                if is_explained and (scrubber := self._try_end_state(SMALLER_PARTS)):
+                    return True, scrubber
+                finished = finished and self._smaller_parts(full_size)
         self._unscrubbed = self._shrinker.smallest
         return finished, self._scrub()
 
-    def _smaller_nodes(self) -> bool:
-        full_size = self._shrinker.smallest
-        finished = self._apply(SMALLER_NODES)
+    def _smaller_parts(self, full_size: Failing) -> bool:
+        finished = self._apply(SMALLER_PARTS)
         # Smaller sizes can turn a hang into a slow run, and there may be no time to search again if so.
         is_short = self._budget.seconds_left() < _WAITS_OF_A_ROUND * self._oracle.timeouts.full
         in_doubt = self._oracle.target.is_hang and (not finished or (is_short and self._may_be_only_slow()))

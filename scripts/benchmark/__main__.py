@@ -16,8 +16,8 @@ from scripts.benchmark.measurement import Measurement
 from scripts.benchmark.with_polygraphy import Caps
 
 TOOLS = ("nnbisect", "polygraphy")
-# The search was tuned on seeds below 200.
-_FIRST_SEED, _SEEDS = 200, 3
+# The search was tuned on seeds below 300.
+_FIRST_SEED, _SEEDS = 300, 3
 
 
 @dataclass(frozen=True)

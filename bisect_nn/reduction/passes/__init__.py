@@ -46,15 +46,14 @@ TRIMMING: list[Pass] = [
     reduce_subgraphs,
 ]
 FEWER_NODES = [*FINDING, *TRIMMING]
-SMALLER_NODES: list[Pass] = [
-    drop_calibration,
-    drop_outputs,
-    drop_optional_inputs,
+FEWER_PARTS: list[Pass] = [drop_calibration, drop_outputs, drop_optional_inputs]
+SMALLER_PARTS: list[Pass] = [
     drop_attributes,
     shrink_sizes,
     drop_attributes,
     swap_inputs_and_constants,
     drop_unused,
 ]
+SMALLER_NODES = [*FEWER_PARTS, *SMALLER_PARTS]
 FINAL_SWEEP: list[Pass] = [remove_nodes]
 """Run on the result as it is posted, so that no single node can be removed from that."""

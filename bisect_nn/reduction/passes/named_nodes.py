@@ -15,7 +15,7 @@ from bisect_nn.reduction.passes.log_hints import hints_in
 from bisect_nn.reduction.passes.node_groups import NodeGroups
 from bisect_nn.search import Ask, first, least, minimise
 
-_MAX_NAMED = 3
+_MAX_NAMED, _MAX_ENDS = 3, 2
 _NEAR, _FAR = 2, 12
 # A model this small is searched as quickly without the log.
 _WORTH_IT = 12
@@ -31,8 +31,11 @@ def trace_named_nodes(problem: Problem) -> None:
     ask: Ask[int] = problem.asker(lambda depth: cut(base, groups.members(_ancestors(index, named, depth))))
     if first(ask, (0, _NEAR, _FAR)) != _FAR:
         return
-    least(_NEAR + 1, _FAR, ask)
-    _shorten_paths(problem, {name for at in named for name in index.writes[at]})
+    depth = least(_NEAR + 1, _FAR, ask)
+    # One of the farthest nodes is needed, and often nothing between.
+    farthest = sorted(_ancestors(index, named, depth) - _ancestors(index, named, depth - 1))
+    if not problem.offer(bypassed(base, groups.members([at, *named])) for at in farthest[:_MAX_ENDS]):
+        _shorten_paths(problem, {name for at in named for name in index.writes[at]})
 
 
 def _shorten_paths(problem: Problem, ends: set[str]) -> None:

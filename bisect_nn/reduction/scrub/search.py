@@ -51,7 +51,7 @@ class Scrubber:
         self._data = [] if keep_weights else private_data(self._base)
         self._secrets: list[Secret] = [METADATA, *self._names, *self._data]
         self._choices = weakref.WeakKeyDictionary({self._base: _Choice(dict.fromkeys(self._secrets))})
-        self._built = self.took_one_try = False
+        self._built = False
         self.finished = False
         """True once each name or value that is still kept has been shown to be needed."""
 
@@ -62,9 +62,7 @@ class Scrubber:
     def try_once(self) -> bool:
         """Offer only the likeliest form that keeps nothing, and say whether it fails."""
         likely, _ = self._fills()
-        self.finished = self.took_one_try = (
-            first(self._problem.asker(self._build, sideways=True), likely[:1]) is not None
-        )
+        self.finished = first(self._problem.asker(self._build, sideways=True), likely[:1]) is not None
         return self.finished
 
     def _search(self) -> None:
