@@ -110,7 +110,7 @@ def test_a_result_that_was_seen_to_end_is_no_hang_even_when_the_budget_is_spent(
     def spent(problem):
         raise BudgetSpent
 
-    monkeypatch.setattr(minimize, "SMALLER_NODES", [spent])
+    monkeypatch.setattr(minimize, "SMALLER_PARTS", [spent])
     script = toy(tmp_path, 'grep -aq Neg "$1" && sleep 600; sleep 1.3')
     small = onnx.parser.parse_model(
         '<ir_version: 8, opset_import: ["": 17]> g (float[1] x) => (float[1] z) { y = Neg(x)  z = Tanh(y) }'
@@ -124,7 +124,7 @@ def test_a_hang_keeps_its_sizes_if_the_budget_ends_while_they_shrink(tmp_path, m
     def spent(problem):
         raise BudgetSpent
 
-    monkeypatch.setattr(minimize, "SMALLER_NODES", [shrink_sizes, spent])
+    monkeypatch.setattr(minimize, "SMALLER_PARTS", [shrink_sizes, spent])
     script = toy(tmp_path, '[ "$(wc -c <"$2")" -gt 4000 ] && sleep 600; sleep 1.3')
     model = onnx.parser.parse_model(
         '<ir_version: 8, opset_import: ["": 17]> g (float[1000] x) => (float[1000] z) { z = Tanh(x) }'
