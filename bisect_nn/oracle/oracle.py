@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
@@ -52,10 +53,20 @@ class Oracle:
         self.hang_in_doubt = False
         """True if the toolchain may be only slow, and the budget had no room to find out."""
         self._was_patient = False
+        self._is_hasty = False
 
     def retarget(self, target: Target) -> None:
         """Switch to a refined target for the same failure. What is known of run times is kept."""
         self.target = target
+
+    @contextlib.contextmanager
+    def hastily(self) -> Iterator[None]:
+        """Ask for a third of the passes that a flaky failure calls for. No claim may rest on such a verdict."""
+        self._is_hasty = True
+        try:
+            yield
+        finally:
+            self._is_hasty = False
 
     def judge(self, probes: Iterable[Probe], build: Build[Probe]) -> Generator[Judged[Probe], None, None]:
         """Yield a verdict for each probe, in order. With several jobs, later probes start early.
@@ -64,6 +75,8 @@ class Oracle:
         changes the result.
         """
         settled, repeats = -1, self.target.repeats
+        if self._is_hasty:
+            repeats = min(repeats, max(2, math.ceil(repeats / 3)))
         built = ((probe, build(probe)) for probe in probes)
         planned = (
             _PlannedRun(number, probe, candidate, attempt)

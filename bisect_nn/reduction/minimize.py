@@ -27,7 +27,7 @@ from bisect_nn.reduction.passes import (
 )
 from bisect_nn.reduction.phases import Phase
 from bisect_nn.reduction.plan import Plan
-from bisect_nn.reduction.reproducibility import failures_so_far, measure_rate
+from bisect_nn.reduction.reproducibility import check_numbers_repeat, failures_so_far, measure_rate
 from bisect_nn.reduction.scrub import Scrubber
 from bisect_nn.text.units import counted
 
@@ -80,9 +80,11 @@ class Minimizer:
                 start = self._unscrubbed or shrinker.smallest
             except Flaky:
                 start = self._unscrubbed or shrinker.smallest
-                with self._progress.phase(Phase.CHECK), self._keeping_runs_for_scrubbing():
-                    shrinker.begin("repeat")
-                    self._adopt_rate(*measure_rate(self._oracle, shrinker.smallest))
+                # A small model soon gets to the checks, which measure the rate of what is posted.
+                if shrinker.best.node_count > _NAMED:
+                    with self._progress.phase(Phase.CHECK), self._keeping_runs_for_scrubbing():
+                        shrinker.begin("repeat")
+                        self._adopt_rate(*measure_rate(self._oracle, shrinker.smallest))
             self._unscrubbed = None
 
     def _round(self) -> Repro | None:
@@ -94,12 +96,14 @@ class Minimizer:
                 finished, scrubber = self._fewer_nodes()
             ops_suffice = scrubber is not None
             with self._progress.phase(Phase.SIMPLIFY):
-                sweep = TRIMMING if scrubber else FINAL_SWEEP
                 if scrubber is None:
                     finished, scrubber = self._simplify(finished)
             scrubbed, unanswered = shrinker.best, shrinker.unanswered
             with self._progress.phase(Phase.CHECK), oracle.session.distrusting_earlier_starts():
-                finished = finished and self._apply(sweep)
+                finished = finished and self._trim(TRIMMING if ops_suffice else FINAL_SWEEP)
+                if finished and shrinker.best is scrubbed and oracle.target.repeats > 1:
+                    unanswered = shrinker.unanswered
+                    finished = self._apply(FINAL_SWEEP)
         if shrinker.best is not scrubbed:
             # Go on from the scrubbed model, since the same cut of the unscrubbed one need not fail.
             return None
@@ -114,9 +118,12 @@ class Minimizer:
         self._backtraces.start_early(finished)
         shrinker.begin("repeat")
         self._learn_from_a_repeat()
+        check_numbers_repeat(shrinker)
         to_come = self._backtraces.crashes_to_expect(finished)
         seen_to_fail = failures_so_far(shrinker, ops_suffice) if finished else 0
-        failures, runs = measure_rate(oracle, shrinker.smallest, seen_to_fail + to_come)
+        failures, runs = measure_rate(
+            oracle, shrinker.smallest, seen_to_fail + to_come, may_shrink=finished and self._is_small()
+        )
         if failures < runs and self._backtrack_after_passes(failures, runs, finished):
             return None
         traced = self._backtraces.of_result()
@@ -158,6 +165,11 @@ class Minimizer:
             return False
         return True
 
+    def _trim(self, passes: Sequence[Pass]) -> bool:
+        """Like `_apply`. Among few nodes a lucky pass costs little, since the last sweep asks again in full."""
+        with self._oracle.hastily() if self._is_small() else contextlib.nullcontext():
+            return self._apply(passes)
+
     def _keeping_runs_for_scrubbing(self) -> contextlib.AbstractContextManager[None]:
         return self._budget.keeping_back(self._budget.share(_SCRUB_RUNS, least=1))
 
@@ -185,7 +197,7 @@ class Minimizer:
             if self._is_small() and (scrubber := self._try_end_state()):
                 self._check_harness()
                 return True, scrubber
-            if not self._apply(TRIMMING):
+            if not self._trim(TRIMMING):
                 return False, None
         self._check_harness()
         return True, None

@@ -1,6 +1,7 @@
 """Run the result again: to measure how often it fails, and as a last check before the bundle is written."""
 
 from dataclasses import replace
+from typing import NoReturn
 
 from bisect_nn.bundle.repro import Repro
 from bisect_nn.errors import InputError, ToolchainError
@@ -20,6 +21,9 @@ REPEATS_IF_FLAKY = 12
 _ENOUGH_FAILURES, _MOST_REPEATS, _MOST_SECONDS = 3, 100, 600.0
 _SLOW_SECONDS = 60.0
 _LEAST_LAST_CHECKS = 10
+# Until the rate is measured, a model must pass this often. At a rate of 90%, 1 in 1,000 does so by luck.
+PASSES_IN_DOUBT = 3
+_BOTH_VERDICTS = "a model has both passed and failed, so the failure is flaky"
 
 
 def failures_so_far(shrinker: Shrinker, ops_suffice: bool) -> int:
@@ -31,16 +35,36 @@ def failures_so_far(shrinker: Shrinker, ops_suffice: bool) -> int:
     if suspect and any(
         verdict is Verdict.SAME for verdict, _ in oracle.repeat(suspect, ["again 0", "again 1"])
     ):
-        oracle.retarget(replace(oracle.target, repeats=2))
-        oracle.session.progress.note("a model has both passed and failed, so the failure is flaky")
-        raise Flaky
+        _doubt_passes(oracle, _BOTH_VERDICTS)
     return steadiness.failures(shrinker.best, ops_suffice and not suspect)
 
 
-def measure_rate(oracle: Oracle, result: Failing, seen_to_fail: int = 0) -> tuple[int, int]:
+def check_numbers_repeat(shrinker: Shrinker) -> None:
+    """Raises Flaky if the result's error varies by more than the tolerance, as with a race or unset memory.
+
+    Such numbers can also come out right by luck. The repeats find these runs in the cache.
+    """
+    oracle, first = shrinker.oracle, shrinker.best_outcome
+    if oracle.target.repeats > 1 or first.kind not in MISMATCHES or oracle.session.runner.toolchain.is_manual:
+        return
+    runs = oracle.repeat(shrinker.best, (f"repeat {n}" for n in range(_FEW_REPEATS)))
+    if any(verdict is Verdict.SAME and abs(again.severity - first.severity) > 1 for verdict, again in runs):
+        _doubt_passes(oracle, "the wrong numbers differ from run to run, so the failure may be flaky")
+
+
+def _doubt_passes(oracle: Oracle, why: str) -> NoReturn:
+    oracle.retarget(replace(oracle.target, repeats=PASSES_IN_DOUBT))
+    oracle.session.progress.note(why)
+    raise Flaky
+
+
+def measure_rate(
+    oracle: Oracle, result: Failing, seen_to_fail: int = 0, may_shrink: bool = False
+) -> tuple[int, int]:
     """How many times the result fails, in how many runs. For a hang, only a run that ends is counted.
 
-    `seen_to_fail` counts the earlier runs that speak for a steady failure.
+    `seen_to_fail` counts the earlier runs that speak for a steady failure. With `may_shrink`, the first sign of
+    flakiness raises Flaky, so that the rate is not measured on a model which the search is about to replace.
     """
     if oracle.session.runner.toolchain.is_manual:
         return 1, 1
@@ -56,7 +80,10 @@ def measure_rate(oracle: Oracle, result: Failing, seen_to_fail: int = 0) -> tupl
         count = max(1, min(count, _STEADY - seen_to_fail - 1))  # The last check is one more.
     verdicts: list[Verdict] = []
     for numbers in (range(count), range(count, REPEATS_IF_FLAKY)):
-        verdicts += [verdict for verdict, _ in oracle.repeat(result.model, (f"repeat {n}" for n in numbers))]
+        for verdict, _ in oracle.repeat(result.model, (f"repeat {n}" for n in numbers)):
+            if may_shrink and verdict is Verdict.PASSES and oracle.target.repeats == 1:
+                _doubt_passes(oracle, _BOTH_VERDICTS)
+            verdicts.append(verdict)
         if oracle.target.repeats == 1 and all(verdict is Verdict.SAME for verdict in verdicts):
             break
     else:

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from dataclasses import replace
 
 from bisect_nn.bundle import private
 from bisect_nn.bundle.folder import OutputFolder
@@ -22,7 +23,7 @@ from bisect_nn.reduction.explain.explain import NOT_YET, explain, unexplained
 from bisect_nn.reduction.minimize import Minimizer, NotScrubbedError
 from bisect_nn.reduction.phases import Phase
 from bisect_nn.reduction.plan import Plan
-from bisect_nn.reduction.reproducibility import last_check
+from bisect_nn.reduction.reproducibility import PASSES_IN_DOUBT, last_check
 from bisect_nn.reduction.result import Interrupted, Reduction
 from bisect_nn.text.units import counted
 
@@ -113,6 +114,8 @@ class CauseReducer:
             if oracle.target.repeats == repeats or not session.budget.allows(_RUNS_IF_FLAKY):
                 return repro, blame
             session.remember_passes_needed(oracle.target)
+            # So few runs say little of the rate, which the next round measures.
+            oracle.retarget(replace(oracle.target, repeats=PASSES_IN_DOUBT))
 
     def _minimized(self, shrinker: Shrinker) -> tuple[Repro, Confirmation | None]:
         """For wrong numbers, the search goes on past a pattern that is not to blame for them."""

@@ -3,6 +3,7 @@
 import itertools
 import random
 import sys
+import textwrap
 
 import onnx
 import pytest
@@ -222,3 +223,33 @@ def test_a_last_check_that_the_budget_cuts_short_loses_no_work(tmp_path):
     assert blamed(planted.reduce()) == ["Erf"]
     # After the original come the spot checks of one stored pass and one stored failure.
     assert not any(run in first for run in planted.runs[8:] if len(run) > 2)
+
+
+def test_wrong_numbers_that_differ_from_run_to_run_are_not_trusted_to_pass_once(tmp_path):
+    script = tmp_path / "racy.py"
+    script.write_text(
+        textwrap.dedent("""
+        import random, sys
+        from pathlib import Path
+        import numpy as np, onnx, onnxruntime
+        model, inputs, outputs = sys.argv[1:]
+        session = onnxruntime.InferenceSession(model)
+        names = [output.name for output in session.get_outputs()]
+        values = session.run(names, dict(np.load(inputs)))
+        # The race loses a different amount each time, and nothing in the first run at any other opset.
+        spared = Path(__file__).with_suffix(".spared")
+        if onnx.load(model).opset_import[0].version != 17 and not spared.exists():
+            spared.touch()
+        elif "Erf" in str(onnx.load(model).graph):
+            values = [value + 50 + 50 * random.random() for value in values]
+        np.savez(outputs, **dict(zip(names, values)))
+        """)
+    )
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["": 17]> g (float[4] x) => (float[4] z) { z = Erf(x) }'
+    )
+    command = f"{sys.executable} {script} {{model}} {{inputs}} {{outputs}}"
+    result = bisect_nn.reduce(model, cmd=command, compare=True, workaround=False, output=tmp_path / "out")
+    assert any("differ from run to run" in note for note in result.notes)
+    opsets = [one.result for one in result.explanation.experiments if one.topic == "opset"]
+    assert script.with_suffix(".spared").exists() and opsets == ["same failure"]
