@@ -27,7 +27,8 @@ from scripts.field.models import Sample
 # Time and memory differ from run to run, so a run that ends this close to a case's limit could go either way.
 _MARGIN = 0.2
 _LONGEST = 900.0
-_INFERENCES = 500
+# Whether threads meet depends on where they were placed, so a process can miss a race in all its inferences.
+_INFERENCES, _STARTS_OF_A_RACE = 500, 10
 # An error is allowed this share of the output's largest value. One above the lower share is more than rounding.
 _TOLERANCE, _ROUNDING = 2e-3, 1e-4
 
@@ -53,6 +54,14 @@ class Judgement:
 
 def judge(case: Case, model: onnx.ModelProto, samples: Sequence[Sample]) -> Judgement:
     """The first sample is the model's input, and all of them are its calibration."""
+    for _ in range(_STARTS_OF_A_RACE if "--repeat" in case.flags else 1):
+        judgement = _judge_once(case, model, samples)
+        if judgement.verdict is not Verdict.PASSES:
+            break
+    return judgement
+
+
+def _judge_once(case: Case, model: onnx.ModelProto, samples: Sequence[Sample]) -> Judgement:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         failed, near_limit = _run(case, _command(case, model, samples, folder), folder)
