@@ -17,7 +17,7 @@ from scripts.benchmark.with_polygraphy import Caps
 
 TOOLS = ("nnbisect", "polygraphy")
 # The search was tuned on seeds below 300.
-_FIRST_SEED, _SEEDS = 400, 3
+_FIRST_SEED, _SEEDS = 500, 6
 
 
 @dataclass(frozen=True)

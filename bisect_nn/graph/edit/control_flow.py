@@ -58,9 +58,12 @@ def taken_branch(candidate: Candidate, at: int) -> int | None:
 
 
 class Lift:
-    """Replaces a control-flow node by a branch, the function that it calls, or a loop's first iteration."""
+    """Replaces a control-flow node by a branch, the function that it calls, or a loop's first iteration.
 
-    def __init__(self, candidate: Candidate, at: int, which: int) -> None:
+    With `as_declared`, an output of the model keeps its declared type, which a branch that is not taken may not fit.
+    """
+
+    def __init__(self, candidate: Candidate, at: int, which: int, as_declared: bool = True) -> None:
         self._edit = edit = Edit(candidate)
         self._has_a_turn = True
         self._parent = parent = candidate.index.nodes[at]
@@ -84,7 +87,7 @@ class Lift:
         made = {name for node in body.node for name in node.output}
         edit.graph.value_info.extend(value for value in body.value_info if value.name in made)
         edit.replace_nodes({at: list(body.node)})
-        self._bind_outputs(body)
+        self._bind_outputs(body, as_declared and parent.op_type not in ("Loop", "Scan"))
         self._drop_unread()
 
     def finish(self) -> Candidate | None:
@@ -109,7 +112,7 @@ class Lift:
                 actual[at] = edit.add_input(edit.fresh_name(LIFTED + "slice"), type_of(first[0]), [*first])
         return dict(zip(formal, [*actual, *[""] * len(formal)], strict=False))
 
-    def _bind_outputs(self, body: GraphProto) -> None:
+    def _bind_outputs(self, body: GraphProto, as_declared: bool) -> None:
         edit, parent = self._edit, self._parent
         results = [value.name for value in body.output]
         sources = dict(zip(parent.output, results[parent.op_type == "Loop" :], strict=False))
@@ -122,7 +125,7 @@ class Lift:
         for name in dict.fromkeys(made):
             if name in index.outputs:
                 continue
-            if name in wanted and parent.op_type not in ("Loop", "Scan"):
+            if name in wanted and as_declared:
                 edit.graph.output.append(helper.make_value_info(name, wanted[name]))
             elif name in wanted or name not in index.consumers:
                 edit.add_output(name)

@@ -52,7 +52,8 @@ def reduce_subgraphs(problem: Problem) -> None:
     ]
     # The branch that the sample takes comes first, as only there are the values real.
     bodies.sort(key=lambda body: taken_branch(base, body[0]) not in (None, body[1]))
-    if not problem.offer(Lift(base, at, which).finish() for at, which in bodies):
+    lifted = (Lift(base, *body).finish() or Lift(base, *body, as_declared=False).finish() for body in bodies)
+    if not problem.offer(lifted):
         for path in paths_below(base.proto, ()):
             _cut_inside(problem, path)
 

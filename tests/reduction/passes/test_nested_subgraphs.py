@@ -119,3 +119,10 @@ def test_a_branch_is_cut_in_a_part_of_a_model_that_the_reference_cannot_run():
     with Workspace() as workspace:
         part = cut(candidate(text, workspace), [0])
         assert SubgraphCut(part, 0, 0).keep([]).node_count == 2
+
+
+def test_a_branch_that_is_not_taken_is_lifted_though_its_output_has_another_rank(tmp_path):
+    text = """g (float[2] x) => (float[2] y) <bool flag = {0}> { y = If(flag) <
+        then_branch = yes () => (float[1,2] a) { axes = Constant<value = int64[1] {0}>()  a = Unsqueeze(x, axes) },
+        else_branch = no () => (float[2] b) { b = Cos(x) }> }"""
+    assert Reduced(parsed(text), lambda model: "Unsqueeze" in ops(model), tmp_path).ops == ["Unsqueeze"]
