@@ -17,9 +17,9 @@ from bisect_nn.reduction.culprits import culprits_of
 from bisect_nn.reduction.end_state import end_state
 from bisect_nn.reduction.first_failure import CONTROL, after_control_run
 from bisect_nn.reduction.passes import (
-    FEWER_PARTS,
     FINAL_SWEEP,
     FINDING,
+    PARTS_AND_REST,
     SMALLER_NODES,
     SMALLER_PARTS,
     TRIMMING,
@@ -239,12 +239,14 @@ class Minimizer:
             if finished and (scrubber := self._try_end_state()):
                 return True, scrubber
             if finished and not self._is_manual:
-                full_size, passed = self._shrinker.smallest, self._shrinker.passes
-                finished = self._apply(FEWER_PARTS)
-                # A part that proved to be needed may be all that the end state lacked.
-                is_explained = finished and self._shrinker.passes > passed
-                if is_explained and (scrubber := self._try_end_state(SMALLER_PARTS)):
-                    return True, scrubber
+                full_size = self._shrinker.smallest
+                for parts, rest in PARTS_AND_REST:
+                    passed = self._shrinker.passes
+                    finished = finished and self._apply(parts)
+                    # A part that proved to be needed may be all that the end state lacked.
+                    is_explained = finished and self._shrinker.passes > passed
+                    if is_explained and (scrubber := self._try_end_state(rest)):
+                        return True, scrubber
                 finished = finished and self._smaller_parts(full_size)
         self._unscrubbed = self._shrinker.smallest
         return finished, self._scrub()

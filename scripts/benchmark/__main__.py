@@ -16,8 +16,8 @@ from scripts.benchmark.measurement import Measurement
 from scripts.benchmark.with_polygraphy import Caps
 
 TOOLS = ("nnbisect", "polygraphy")
-# The search was tuned on seeds below 300.
-_FIRST_SEED, _SEEDS = 500, 6
+# The search was tuned on seeds below 600.
+_FIRST_SEED, _SEEDS = 600, 6
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import zipfile
 import onnx
 import pytest
 
+from bisect_nn.reduction.phases import Phase
 from tests.support.networks import residual_network
 from tests.support.planted import NNBISECT, Planted
 from tests.support.reducing import Reduced, chain
@@ -101,3 +102,12 @@ def test_the_culprit_is_named_and_a_scrubbed_bundle_written_before_the_experimen
     with zipfile.ZipFile(planted.output / "repro.zip") as bundle:
         report = json.loads(bundle.read("repro/report.json"))
     assert report["explanation"]["confirmed"] is None and not report["explanation"]["experiments"]
+
+
+def test_once_an_attribute_proves_needed_sizes_and_scrubbing_take_one_run(tmp_path):
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["": 17]> g (float[8,9] x) => (float[8,9] y) { y = Elu<alpha = 2.0>(x) }'
+    )
+    reduced = Reduced(model, lambda model: any(node.attribute for node in model.graph.node), tmp_path)
+    assert reduced.result.runs_by_phase[Phase.SIMPLIFY.value] == {"all at once": 2, "drop attributes": 1}
+    assert all(array.size == 1 for array in reduced.inputs.values())

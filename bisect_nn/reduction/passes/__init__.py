@@ -55,5 +55,10 @@ SMALLER_PARTS: list[Pass] = [
     drop_unused,
 ]
 SMALLER_NODES = [*FEWER_PARTS, *SMALLER_PARTS]
+PARTS_AND_REST: list[tuple[list[Pass], list[Pass]]] = [
+    (FEWER_PARTS, SMALLER_PARTS),
+    ([drop_attributes], [shrink_sizes, swap_inputs_and_constants, drop_unused]),
+]
+"""Passes that can show a part to be needed, each with the later passes that leave that part alone."""
 FINAL_SWEEP: list[Pass] = [remove_nodes]
 """Run on the result as it is posted, so that no single node can be removed from that."""

@@ -4,7 +4,7 @@ from bisect_nn.graph.edit.cut import cut
 from bisect_nn.oracle.problem import Problem
 from bisect_nn.search import first, minimise
 
-_FEW = 4
+_FEW = 5
 
 
 def remove_nodes(problem: Problem) -> None:
