@@ -109,5 +109,5 @@ def test_once_an_attribute_proves_needed_sizes_and_scrubbing_take_one_run(tmp_pa
         '<ir_version: 8, opset_import: ["": 17]> g (float[8,9] x) => (float[8,9] y) { y = Elu<alpha = 2.0>(x) }'
     )
     reduced = Reduced(model, lambda model: any(node.attribute for node in model.graph.node), tmp_path)
-    assert reduced.result.runs_by_phase[Phase.SIMPLIFY.value] == {"all at once": 2, "drop attributes": 1}
+    assert reduced.result.runs_by_phase[Phase.SIMPLIFY] == {"all at once": 2, "drop attributes": 1}
     assert all(array.size == 1 for array in reduced.inputs.values())
