@@ -99,11 +99,14 @@ class Minimizer:
                 if scrubber is None:
                     finished, scrubber = self._simplify(finished)
             scrubbed, unanswered = shrinker.best, shrinker.unanswered
-            with self._progress.phase(Phase.CHECK), oracle.session.distrusting_earlier_starts():
-                finished = finished and self._trim(TRIMMING if ops_suffice else FINAL_SWEEP)
-                if finished and shrinker.best is scrubbed and oracle.target.repeats > 1:
-                    unanswered = shrinker.unanswered
-                    finished = self._apply(FINAL_SWEEP)
+            sweep = TRIMMING if ops_suffice else FINAL_SWEEP
+            with self._progress.phase(Phase.CHECK):
+                if finished and oracle.target.repeats > 1:
+                    finished = self._trim(sweep)
+                    sweep, unanswered = FINAL_SWEEP, shrinker.unanswered
+                if finished and shrinker.best is scrubbed:
+                    with oracle.session.distrusting_earlier_starts():
+                        finished = self._apply(sweep)
         if shrinker.best is not scrubbed:
             # Go on from the scrubbed model, since the same cut of the unscrubbed one need not fail.
             return None
